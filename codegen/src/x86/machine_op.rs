@@ -28,6 +28,13 @@ pub(crate) enum SourceSlots {
     Load,
     /// `a` and a pointer. There is no result.
     Store,
+    /// A pointer, and the vector whose signs choose the lanes.
+    MaskedLoad,
+    /// `a`, a pointer, and the vector whose signs choose the lanes. There is no result.
+    MaskedStore,
+    /// `a` and `rm` of an instruction that only sets the flags. The result is an `i32`: 1 if the
+    /// [`Cond`](crate::x86::Cond) whose number is the immediate holds, and otherwise 0.
+    Test,
     /// The pass-through, a pointer and the vector of indices, whose scale is the immediate. The
     /// gathers of AVX2 have their vector of signs as a fourth operand.
     Gather,
@@ -36,7 +43,7 @@ pub(crate) enum SourceSlots {
 }
 
 impl SourceSlots {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 12] = [
         Self::Rm,
         Self::A,
         Self::AImm,
@@ -44,6 +51,9 @@ impl SourceSlots {
         Self::ARmB,
         Self::Load,
         Self::Store,
+        Self::MaskedLoad,
+        Self::MaskedStore,
+        Self::Test,
         Self::Gather,
         Self::Scatter,
     ];
@@ -53,19 +63,20 @@ impl SourceSlots {
         match self {
             Self::Rm | Self::Load => &[Slot::Rm],
             Self::A | Self::AImm => &[Slot::A],
-            Self::ARm | Self::Store => &[Slot::A, Slot::Rm],
+            Self::MaskedLoad => &[Slot::Rm, Slot::B],
+            Self::ARm | Self::Store | Self::Test => &[Slot::A, Slot::Rm],
             Self::Gather | Self::Scatter => &[Slot::A, Slot::Rm, Slot::Index],
-            Self::ARmB => &[Slot::A, Slot::Rm, Slot::B],
+            Self::ARmB | Self::MaskedStore => &[Slot::A, Slot::Rm, Slot::B],
         }
     }
 
     /// The form of the instruction, as long as no load is folded into it.
     pub fn form(self) -> Form {
         match self {
-            Self::Rm | Self::A | Self::ARm | Self::ARmB => Form::Reg,
+            Self::Rm | Self::A | Self::ARm | Self::ARmB | Self::Test => Form::Reg,
             Self::AImm => Form::Imm,
-            Self::Load | Self::Gather => Form::Mem,
-            Self::Store | Self::Scatter => Form::MemReg,
+            Self::Load | Self::MaskedLoad | Self::Gather => Form::Mem,
+            Self::Store | Self::MaskedStore | Self::Scatter => Form::MemReg,
         }
     }
 }

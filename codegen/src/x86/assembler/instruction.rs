@@ -14,11 +14,6 @@
 //!
 //! An instruction gets an EVEX prefix only if it needs one, as with GNU as.
 
-use std::sync::LazyLock;
-
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
-
 use super::aliases::{CONDITION_ALIASES, canonicalize};
 use super::decorations::Decorations;
 use super::operands::{Dialect, OperandParser, ParsedOperand, Resolver};
@@ -53,7 +48,7 @@ pub(in crate::x86) fn assemble(
     if dialect == Dialect::Att
         && lock == Lock::Absent
         && line.contains(' ')
-        && let Some(&op) = OPS_BY_MNEMONIC.get(line).and_then(|ops| ops.first())
+        && let Some(&op) = Op::named(line).first()
     {
         return Some(Assembled { inst: Inst::new(op, Size::S64), sse: SseEncoding::Legacy });
     }
@@ -90,21 +85,13 @@ pub(in crate::x86) fn assemble(
     None
 }
 
-static OPS_BY_MNEMONIC: LazyLock<FxHashMap<&str, SmallVec<[Op; 4]>>> = LazyLock::new(|| {
-    let mut ops = FxHashMap::<_, SmallVec<_>>::default();
-    for &op in Op::ALL {
-        ops.entry(op.row().mnemonic).or_default().push(op);
-    }
-    ops
-});
-
 /// The opcodes with whose mnemonic `written` starts.
 fn ops_that_begin(written: &str) -> impl Iterator<Item = Op> {
     /// More than any mnemonic has. It keeps a long word from taking quadratic time.
     const MAX_LETTERS: usize = 32;
     let beginnings =
         (1..=written.len().min(MAX_LETTERS)).filter_map(|length| written.get(..length));
-    beginnings.filter_map(|beginning| OPS_BY_MNEMONIC.get(beginning)).flatten().copied()
+    beginnings.flat_map(Op::named).copied()
 }
 
 /// If `written` starts with the mnemonic of `op`: the encoding that it asks for, and the rest.

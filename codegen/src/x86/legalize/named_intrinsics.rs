@@ -91,7 +91,10 @@ impl Legalizer<'_> {
             ["experimental", "constrained", ..] => self.constrained_float(inst),
             ["masked", "expandload", ..] => self.expanding_load(inst).map_or(Kept, Replaced),
             ["masked", "compressstore", ..] => self.compressing_store(inst).unwrap_or(Kept),
-            ["x86", ref rest @ ..] => self.avx512_intrinsic(inst, rest).unwrap_or(Kept),
+            ["x86", ref rest @ ..] => {
+                let outcome = self.avx512_intrinsic(inst, rest);
+                outcome.or_else(|| self.x86_vector_intrinsic(inst, rest)).unwrap_or(Kept)
+            }
             _ => Kept,
         };
         Ok(outcome)

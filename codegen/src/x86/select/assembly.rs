@@ -153,6 +153,8 @@ impl Selection<'_> {
         source: &InlineAsm,
         labels: &[Block],
     ) -> Result<(), Cause> {
+        let without_mmx = super::mmx_operands::rewrite(self.cx, source)?;
+        let source = without_mmx.as_ref().unwrap_or(source);
         let text = String::from_utf8_lossy(self.cx.bytes(source.constraints));
         let constraints = self.choose_alternative(call, &text)?;
         if constraints.len() > MAX_CONSTRAINTS {

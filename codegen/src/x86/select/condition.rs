@@ -149,7 +149,8 @@ impl Selection<'_> {
         }
         if predicate.is_equality()
             && let Some(imm) = imm
-            && let Some(if_equal) = self.try_test_mask_register(a, imm)
+            && let Some(if_equal) =
+                self.try_test_vectors(a, imm).or_else(|| self.try_test_mask_register(a, imm))
         {
             return if predicate == IntPredicate::Eq { if_equal } else { if_equal.inverted() };
         }

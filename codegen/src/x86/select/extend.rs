@@ -115,6 +115,12 @@ impl Selection<'_> {
             Op::Binary(BinOp::And) => func.operands(value).any(is_extended),
             Op::Binary(BinOp::Or | BinOp::Xor) => func.operands(value).all(is_extended),
             Op::Select => func.operands(value).skip(1).all(is_extended),
+            Op::Machine(_) => self.significant_bits(value).is_some(),
+            Op::Cast(CastOp::Trunc)
+                if let Some(significant) = self.significant_bits(func.operand(value, 0)) =>
+            {
+                significant <= bits
+            }
             Op::Cast(CastOp::Trunc) => {
                 func.flags(value).contains(Flags::NUW) && is_extended(func.operand(value, 0))
             }

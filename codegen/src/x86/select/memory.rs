@@ -1,6 +1,6 @@
 //! Loads, stores, inline expansions of `memcpy` and `memset`, and dynamic `alloca`s.
 
-use gepard_ir::{Access, Align, BinOp, Constant, Intrinsic, KnownMd, Op, Ordering, Type, Value};
+use gepard_ir::{Access, Align, BinOp, Constant, Features, Intrinsic, KnownMd, Op, Ordering, Type, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
@@ -72,9 +72,11 @@ impl Selection<'_> {
         }
         if self.optimize
             && access.is_plain()
-            && let Some(update) = self.as_read_modify_write(value, pointer)
+            && let Some(folded) = self
+                .as_read_modify_write(value, pointer)
+                .or_else(|| self.as_extracting_store(value, pointer))
         {
-            return self.emit(update);
+            return self.emit(folded);
         }
         // Other code may read the whole byte of an `i1`.
         let has_padding = !width(ty).is_multiple_of(8);
@@ -95,6 +97,8 @@ impl Selection<'_> {
         match self.func.ty(self.func.operand(store, 0)) {
             _ if access.ordering.is_some() => None,
             Type::I32 | Type::I64 | Type::PTR => Some(X86::Movnti),
+            Type::F32 if self.has(Features::SSE4A) => Some(X86::Movntss),
+            Type::F64 if self.has(Features::SSE4A) => Some(X86::Movntsd),
             _ if size >= Size::S128 && access.align.bytes() >= size.bytes().into() => {
                 Some(X86::Movntps)
             }

@@ -54,6 +54,7 @@ mod integer;
 mod intrinsic;
 mod masks;
 mod memory;
+mod mmx_operands;
 mod parts;
 mod protector;
 mod repack;

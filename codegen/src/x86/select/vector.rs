@@ -9,7 +9,7 @@ use crate::mir::{Reg, RegClass, RelocTarget};
 use crate::x86::machine_op::{MachineOp, OperandRole, SourceSlots};
 use crate::x86::table::EvexOptions;
 use crate::x86::value_registers::RegType;
-use crate::x86::{Address, Evex, Form, Inst, Masking, Op as X86, Props, Rounding, Size, Slot};
+use crate::x86::{Address, Cond, Evex, Form, Inst, Masking, Op as X86, Props, Rounding, Size, Slot};
 
 /// A machine operation with its operands sorted by what they are for.
 struct Operation {
@@ -53,6 +53,10 @@ impl Selection<'_> {
     /// Emits the instruction that `inst` names, and returns its result.
     pub(super) fn machine_inst(&mut self, inst: Value) -> Reg {
         let operation = self.operation(inst);
+        if operation.machine.sources == SourceSlots::Test {
+            let cond = self.test_vectors(operation);
+            return self.emit_setcc(cond);
+        }
         let RegType { class, size } = self.value_regs.register(self.func.ty(inst));
         let MachineOp { op, imm, .. } = operation.machine;
         if op == X86::Copy {
@@ -75,6 +79,59 @@ impl Selection<'_> {
         let operation = self.operation(inst);
         let store = self.with_sources(operation);
         self.emit(store);
+    }
+
+    /// Sets the flags, and returns the condition under which the test gives 1.
+    fn test_vectors(&mut self, mut operation: Operation) -> Cond {
+        let cond = Cond::ALL[usize::from(operation.machine.imm)];
+        operation.machine.imm = 0;
+        let test = self.with_sources(operation);
+        self.emit(test);
+        cond
+    }
+
+    /// If `value` is a test of vectors that is only compared with `imm`, sets the flags from it, and
+    /// returns the condition under which the two are equal.
+    #[inline]
+    pub(super) fn try_test_vectors(&mut self, value: Value, imm: i32) -> Option<Cond> {
+        let is_test = MachineOp::of(self.func, value)?.sources == SourceSlots::Test;
+        if !is_test || !matches!(imm, 0 | 1) || !self.is_single_use(value) {
+            return None;
+        }
+        let cond = self.test_vectors(self.operation(value));
+        Some(if imm == 1 { cond } else { cond.inverted() })
+    }
+
+    /// The one instruction that stores `value`, if that is only extracted from a vector to be stored.
+    #[inline]
+    pub(super) fn as_extracting_store(&mut self, value: Value, pointer: Value) -> Option<Inst> {
+        let extracted = self.noop_source(value).unwrap_or(value);
+        let MachineOp { op, size, sources, imm } = MachineOp::of(self.func, extracted)?;
+        let op = if op == X86::MovqFromVector { X86::Movq } else { op };
+        let fits = sources == SourceSlots::A
+            && op.row().encoding(Form::MemReg).is_some()
+            && self.cx.layout().bits(self.func.ty(value)) == u64::from(8 * op.row().rm_bytes(size))
+            && (op != X86::Pextrw || self.has(Features::SSE41))
+            && self.is_single_use(value)
+            && self.is_single_use(extracted);
+        if !fits {
+            return None;
+        }
+        let vector = self.reg(self.func.operand(extracted, 0));
+        Some(Inst::new(op, size).with_imm(imm.into()).a(vector).to_mem(self.address(pointer)))
+    }
+
+    /// For a machine operation that gives an integer: how many low bits of its register may be set.
+    pub(super) fn significant_bits(&self, value: Value) -> Option<u32> {
+        let MachineOp { op, size, sources, .. } = MachineOp::of(self.func, value)?;
+        Some(match op {
+            _ if sources == SourceSlots::Test => 1,
+            X86::Pmovmskb => size.bytes(),
+            X86::Movmskps => size.bytes() / 4,
+            X86::Movmskpd => size.bytes() / 8,
+            X86::Pextrb | X86::Pextrw | X86::Pextrd | X86::MovdFromVector => 8 * op.row().rm_bytes(size),
+            _ => return None,
+        })
     }
 
     fn operation(&self, inst: Value) -> Operation {
@@ -176,20 +233,32 @@ impl Selection<'_> {
         if folded.encoding().is_none() || operation.evex.rounding != Rounding::Current {
             return None;
         }
-        if let Some(pointer) = self.foldable_load(value) {
-            return self.can_replace_load(folded, value).then_some(Folding::Load { pointer });
+        let load = self.before_moves(value);
+        if let Some(pointer) = self.foldable_load(load) {
+            return self.can_replace_load(folded, load).then_some(Folding::Load { pointer });
         }
         if !self.has(Features::AVX512F) || !self.is_single_use(value) {
             return None;
         }
         let element_bytes = broadcast_bytes(MachineOp::of(self.func, value)?)?;
-        let load = self.func.operand(value, 0);
+        let load = self.before_moves(self.func.operand(value, 0));
         let pointer = self.foldable_load(load)?;
         let op = with_broadcast(op, element_bytes)?;
         let fits = self.has(op.evex_features(size)?)
             && u64::from(element_bytes) <= self.cx.store_size(self.func.ty(load))
             && folded.memory_bytes() <= self.reg_size(self.func.ty(value)).bytes();
         fits.then_some(Folding::Broadcast { pointer, op })
+    }
+
+    /// The value that `register` begins with, if it only moves that to another kind of register.
+    fn before_moves(&self, mut register: Value) -> Value {
+        while self.is_single_use(register)
+            && let Some(machine) = MachineOp::of(self.func, register)
+            && matches!(machine.op, X86::Copy | X86::MovdToVector | X86::MovqToVector)
+        {
+            register = self.func.operand(register, 0);
+        }
+        register
     }
 
     /// Whether `folded` reads no more than `load` does, and needs no more alignment than `load` has.

@@ -124,7 +124,7 @@ const FORMS: &[(Features, &str, &[Op])] = {
     use Op::*;
     &[
         // Moves.
-        (F, "", &[Movaps, Movups, Movss, MovssMerge, Movsldup, Movshdup, Vbroadcastss, Vpbroadcastd]),
+        (F, "", &[Movaps, Movups, MovupsZeroing, Movss, MovssMerge, Movsldup, Movshdup, Vbroadcastss, Vpbroadcastd]),
         (F, "W", &[Movapd, Movupd, Movsd, MovsdMerge, VmovddupWide, Vbroadcastsd, Vpbroadcastq]),
         (F, "W vl", &[Movddup]),
         (F, "nomask", &[MovdToVector, MovqToVector, MovdFromVector, MovqFromVector, Insertps, Extractps]),

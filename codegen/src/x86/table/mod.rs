@@ -29,7 +29,11 @@ mod row;
 #[cfg(test)]
 mod tests;
 
+use std::sync::LazyLock;
+
 use gepard_ir::Features;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 pub(crate) use self::encoding::{Encoding, Immediate, OpcodeMap, Prefix, RegField};
 pub(crate) use self::evex_forms::EvexOptions;
@@ -120,6 +124,25 @@ impl Op {
     #[inline]
     pub const fn row(self) -> &'static Row {
         &ROWS[self as usize]
+    }
+
+    /// The opcodes that have this mnemonic, without its `v` or `k`, in the order of the table.
+    pub(crate) fn named(mnemonic: &str) -> &'static [Op] {
+        static BY_MNEMONIC: LazyLock<FxHashMap<&str, SmallVec<[Op; 4]>>> = LazyLock::new(|| {
+            let mut ops = FxHashMap::<_, SmallVec<_>>::default();
+            for &op in Op::ALL {
+                ops.entry(op.row().mnemonic).or_default().push(op);
+            }
+            ops
+        });
+        BY_MNEMONIC.get(mnemonic).map_or(&[], |ops| ops)
+    }
+
+    /// Whether some processor has this opcode at `size`.
+    pub(crate) fn exists_at(self, size: Size) -> bool {
+        let row = self.row();
+        row.sizes(SseEncoding::Vex).contains(&size)
+            || row.evex_twin.unwrap_or(self).row().evex_sizes().contains(&size)
     }
 
     /// The processor features that this opcode needs at `size`, without those that they imply.
@@ -404,6 +427,7 @@ opcodes_and_families! {
     MaskOnes16     [AVX512F]    mask_op(FILL, "L1 0F 46").named("xnorw");
     /// Sets every bit of the mask `dst`.
     MaskOnes64     [AVX512BW]   mask_op(FILL, "L1 W 0F 46").named("xnorq");
+    Emms           []           bare("emms", "0F 77");
     Vzeroupper     [AVX]        bare("zeroupper", "0F 77").is(P::VEX).is(P::ONLY_128);
     /// Stores the bytes of `a` that `rm` selects at the address in `b`.
     Maskmovdqu     [SSE2]       sse("maskmovdqu").form(Form::Reg, "66 0F F7", COMPARE).fix(B, RDI).is(P::EFFECT).scalar(16);
@@ -413,6 +437,8 @@ opcodes_and_families! {
     Movupd         [SSE2, AVX]  vector_move("movupd", "66 0F 10", "66 0F 11").is(P::UNALIGNED);
     Movdqa         [SSE2, AVX]  vector_move("movdqa", "66 0F 6F", "66 0F 7F").is(P::ALIGNED);
     Movdqu         [SSE2, AVX]  vector_move("movdqu", "F3 0F 6F", "F3 0F 7F").is(P::UNALIGNED);
+    /// Copies `rm`, and clears the rest of the larger register `dst`.
+    MovupsZeroing  [AVX]        unary("movups", "0F 10").is(P::UNALIGNED).avx();
     Movss          [SSE]        scalar_move("movss", "F3 0F 10", "F3 0F 11").scalar(4);
     Movsd          [SSE2]       scalar_move("movsd", "F2 0F 10", "F2 0F 11").scalar(8);
     /// `a` with the lowest element of `rm`.

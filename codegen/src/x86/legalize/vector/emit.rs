@@ -6,7 +6,7 @@ use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::vector_constants::register_image;
 use crate::x86::vector_layout::register_type;
-use crate::x86::{Op as X86, Props, Size};
+use crate::x86::{Cond, Op as X86, Props, Size};
 
 /// For lanes of 8, 16, 32 and 64 bits, the instruction that interleaves the low halves of two
 /// chunks.
@@ -115,6 +115,12 @@ impl Legalizer<'_> {
 
     pub(super) fn emit_ternary(&mut self, op: X86, a: Value, rm: Value, b: Value) -> Value {
         self.emit_same_size(op, SourceSlots::ARmB, 0, &[a, rm, b])
+    }
+
+    /// `ptest` or its kin: an `i32` that is 1 if `cond` holds afterwards, and otherwise 0.
+    pub(super) fn emit_test(&mut self, op: X86, cond: Cond, a: Value, b: Value) -> Value {
+        let size = self.register_size(a);
+        self.emit(MachineOp { op, size, sources: SourceSlots::Test, imm: cond as u8 }, Type::I32, &[a, b])
     }
 
     /// A shift by an immediate.

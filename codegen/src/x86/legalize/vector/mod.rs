@@ -15,6 +15,7 @@
 
 mod arithmetic;
 mod avx512;
+mod bit_counts;
 mod bitcast;
 mod build;
 mod casts;
@@ -26,12 +27,14 @@ mod intrinsics;
 mod lanes;
 mod masks;
 mod memory;
+mod mmx;
 mod reduce;
 mod registers;
 mod resize;
 mod shuffle;
 mod strict;
 mod tidy;
+mod x86_intrinsics;
 
 use gepard_ir::{CastOp, Function, Intrinsic, Op, Type, Value};
 

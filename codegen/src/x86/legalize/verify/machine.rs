@@ -5,7 +5,7 @@ use gepard_ir::{Type, Value};
 
 use super::{Check, LegalityChecker};
 use crate::x86::inst::EvexFields;
-use crate::x86::machine_op::{MachineOp, OperandRole};
+use crate::x86::machine_op::{MachineOp, OperandRole, SourceSlots};
 use crate::x86::table::RegField;
 use crate::x86::value_registers::RegType;
 use crate::x86::{Evex, Form, Masking, Op as X86, Props, RegClass, Size, Slot, SseEncoding};
@@ -20,6 +20,8 @@ impl LegalityChecker<'_> {
         let mut operands: Vec<_> = roles.into_iter().zip(self.func.operands(inst)).collect();
         if machine.sources.form() == Form::MemReg {
             require!(self.func.ty(inst) == Type::VOID, "`{name}` has no result here");
+        } else if machine.sources == SourceSlots::Test {
+            require!(self.func.ty(inst) == Type::I32, "`{name}` gives an `i32` here");
         } else {
             operands.insert(0, (OperandRole::Source(Slot::Dst), inst));
         }

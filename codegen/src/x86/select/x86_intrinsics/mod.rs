@@ -1,16 +1,17 @@
-//! The `llvm.x86.*` intrinsics behind the SSE to AVX2, BMI, AES, SHA, CLMUL and CRC headers.
+//! The `llvm.x86.*` intrinsics that legalization leaves: those on scalars, and those that have fixed
+//! registers.
 //!
 //! [`lookup`] maps a name to a [`Recipe`], which says how the arguments become the operands of an
 //! instruction. A few rare intrinsics, which the opcode table cannot express, become inline
 //! assembly. The verifier does not know their signatures, so a false declaration is caught here.
 //!
-//! Gives up on: MMX, AMX, what legalization leaves of AVX-512, and most system instructions.
+//! Gives up on: AMX, what legalization leaves of AVX-512, and most system instructions.
 
 mod lookup;
 
 use gepard_ir::{InlineAsm, Name, Type, Value};
 
-use self::lookup::{IN_ORDER, Recipe};
+use self::lookup::Recipe;
 use super::Selection;
 use crate::mir::{Operand, Reg, RegClass, RegSet, Role};
 use crate::x86::{Address, AsmOperand, Assembly, Cond, Inst, Op, Props, Size, Slot};
@@ -42,7 +43,7 @@ impl Selection<'_> {
     /// Selects a call of `llvm.x86.{name}`.
     pub(super) fn x86_intrinsic(&mut self, inst: Value, name: &str) -> Lowered {
         let func = self.func;
-        let recipe = lookup::find(name, self.value_regs.processor).ok_or(NoSuchIntrinsic)?;
+        let recipe = lookup::find(name).ok_or(NoSuchIntrinsic)?;
         let result = func.ty(inst);
         if result.is_vector() && !self.is_one_register(result) {
             return Err(NoSuchIntrinsic);
@@ -107,17 +108,9 @@ impl IntrinsicLowering<'_, '_> {
                 self.emit(inst.with_address(form, Address::new(pointer.reg, 0)))
             }
             (Recipe::Flag(op, slots, cond), _) => self.flag(self.bind(op, slots, arguments)?, cond),
-            (Recipe::Shift(op), &[lanes, count]) => {
-                let shift = self.shift_by(op, count);
-                self.emit(shift.dst(result).a(lanes.reg))
-            }
-            (Recipe::LowLane(op), &[value]) => {
-                self.emit(self.bind(op, IN_ORDER, &[value, value])?.dst(result))
-            }
             (Recipe::Carry(op), _) => self.carry(op),
             (Recipe::Random(op), []) => self.random(op),
             (Recipe::Counter(op), _) => self.counter(op),
-            (Recipe::Gather(mnemonic), _) => self.gather(mnemonic),
             (Recipe::ClearVectors(text), []) => {
                 self.emit_assembly(text, &[], RegSet::VECTOR);
                 Ok(())
@@ -189,19 +182,6 @@ impl IntrinsicLowering<'_, '_> {
         self.emit(Inst::new(combine, Size::S32).dst(result).a(first).rm(second))
     }
 
-    /// `op` with its count, as an immediate or in a vector register.
-    fn shift_by(&mut self, op: Op, count: Argument) -> Inst {
-        let inst = Inst::new(op, self.vector_size);
-        match count.constant {
-            // Every count from the width of a lane up has the same effect.
-            Some(count) => inst.imm(count.min(u8::MAX.into()) as i32),
-            None => {
-                let to_vector = Inst::new(Op::MovdToVector, Size::S128).rm(count.reg);
-                inst.rm(self.selection.emit_vector(to_vector))
-            }
-        }
-    }
-
     /// `addcarry` and `subborrow`
     fn carry(&mut self, op: Op) -> Lowered {
         let (&[carry_in, left, right], &[carry_out, sum]) = (self.arguments, self.results) else {
@@ -249,25 +229,6 @@ impl IntrinsicLowering<'_, '_> {
         }
         self.emit(Inst::new(Op::Shl, Size::S64).dst(shifted).a(high).imm(32))?;
         self.emit(Inst::new(Op::Or, Size::S64).dst(result).a(shifted).rm(low))
-    }
-
-    /// The instruction faults unless its three vectors are in different registers, so they get
-    /// fixed ones. It clears the mask.
-    fn gather(&mut self, mnemonic: &str) -> Lowered {
-        let (&[old, base, index, mask, scale], &[result]) = (self.arguments, self.results) else {
-            return Err(NoSuchIntrinsic);
-        };
-        let scale = scale.constant.ok_or(NoSuchIntrinsic)?;
-        let operands = [
-            Operand::fixed_use(old.reg, Reg::xmm(0)),
-            Operand::fixed_use(index.reg, Reg::xmm(1)),
-            Operand::fixed_use(mask.reg, Reg::xmm(2)),
-            Operand::any(base.reg, Role::Use),
-            Operand::fixed_def(result, Reg::xmm(0)),
-        ];
-        let text = format!("{mnemonic} $2, ($3,$1,{scale}), $0");
-        self.emit_assembly(&text, &operands, RegSet::of(&[Reg::xmm(2)]));
-        Ok(())
     }
 
     /// Emits inline assembly in which `$n` stands for `operands[n]`.

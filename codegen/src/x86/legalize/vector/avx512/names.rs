@@ -3,10 +3,7 @@
 //! Both are regular enough to need no list. `llvm.x86.avx512.mask.getexp.ps.512` is `vgetexpps`
 //! with a write mask, and that mask governs lanes of 32 bits because the mnemonic ends in `ps`.
 
-use std::sync::LazyLock;
-
 use gepard_ir::Type;
-use rustc_hash::FxHashMap;
 
 use crate::x86::value_registers::HALF;
 use crate::x86::{Masking, Op as X86};
@@ -76,11 +73,7 @@ impl IntrinsicName {
 /// The instruction with an EVEX form that has this mnemonic, without its `v`. Of several, the first
 /// in the opcode table.
 pub(super) fn evex_instruction(mnemonic: &str) -> Option<X86> {
-    static BY_MNEMONIC: LazyLock<FxHashMap<&str, X86>> = LazyLock::new(|| {
-        let with_evex_form = X86::ALL.iter().rev().filter(|op| op.row().has_evex_form());
-        with_evex_form.map(|&op| (op.row().mnemonic, op)).collect()
-    });
-    BY_MNEMONIC.get(mnemonic).copied()
+    X86::named(mnemonic).iter().copied().find(|op| op.row().has_evex_form())
 }
 
 /// How the mnemonic of an instruction on this type of floats ends: `ps` for a vector of `float`,

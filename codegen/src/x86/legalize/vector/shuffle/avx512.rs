@@ -6,8 +6,8 @@ use super::picks::{CHUNK, Move, Pick, Picks};
 use super::plan::{Node, Planner};
 use crate::x86::{Op as X86, Size};
 
-/// The truth table with which `vpternlog` computes `a ? b : rm`.
-const CHOICE: u8 = 0xca;
+/// The truth table with which `vpternlog` computes `rm ? b : a`.
+const CHOICE: u8 = 0xd8;
 
 impl Planner<'_> {
     /// Replaces one chunk or one half of a `zmm` register by the start of another register.
@@ -72,7 +72,7 @@ impl Planner<'_> {
         }
         let ([first, second], from_second) = as_blend(picks)?;
         let mask = self.byte_mask(picks.len(), from_second);
-        self.instruction(X86::Vpternlogd, picks.size(), CHOICE, &[mask, first, second])
+        self.instruction(X86::Vpternlogd, picks.size(), CHOICE, &[first, mask, second])
     }
 
     /// `vpermt2*`: any shuffle of two registers, one of which may be zero.

@@ -152,10 +152,6 @@ impl Legalizer<'_> {
 
     /// A register of `size` that begins with these bytes.
     pub(super) fn shuffle_bytes(&mut self, picks: BytePicks, size: Size, domain: Domain) -> Value {
-        let is_zmm = |pick: &Pick<Value>| matches!(*pick, Pick::From(source, _) if self.register_size(source) == Size::S512);
-        if size == Size::S512 || picks.iter().any(is_zmm) {
-            return self.shuffle_as_ymm(picks, size, domain);
-        }
         let depth = if self.options.optimize { SEARCH_DEPTH } else { 0 };
         let mut planner = Planner::new(self.regs.processor, domain, depth);
         let composed = self.compose(&picks);
@@ -171,30 +167,6 @@ impl Legalizer<'_> {
             self.vectors.shuffles.insert(result, composed.unwrap_or(picks));
         }
         result
-    }
-
-    /// Shuffles the halves of `zmm` registers.
-    fn shuffle_as_ymm(&mut self, mut picks: BytePicks, size: Size, domain: Domain) -> Value {
-        const YMM: usize = 2 * CHUNK;
-        let mut halves = rustc_hash::FxHashMap::default();
-        for pick in &mut picks {
-            if let Pick::From(source, from) = *pick
-                && self.register_size(source) == Size::S512
-            {
-                let half = usize::from(from) / YMM;
-                let register =
-                    *halves.entry((source, half)).or_insert_with(|| self.half(source, half as u32));
-                *pick = Pick::of(register, usize::from(from) % YMM);
-            }
-        }
-        if size != Size::S512 {
-            return self.shuffle_bytes(picks, size, domain);
-        }
-        let [low, high] = [0, YMM].map(|first| {
-            let half = picks.iter().copied().skip(first).take(YMM).collect();
-            self.shuffle_bytes(half, Size::S256, domain)
-        });
-        self.join_halves(low, high)
     }
 
     /// The same picks from the sources of earlier shuffles, if any reads the result of one in this
