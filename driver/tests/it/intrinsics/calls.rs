@@ -16,9 +16,9 @@ const IMMEDIATES: [u8; 18] =
     [0, 1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 0x1b, 0x20, 0x31, 0x4e, 0x93, 0xd8, 0xff];
 /// A plain run takes the first of these that is valid.
 const FEW_IMMEDIATES: [u8; 4] = [0x1b, 9, 4, 1];
+const ROUNDING_MODES: [u8; 3] = [4, 8, 9];
 
 static INTRINSICS: LazyLock<Vec<Intrinsic>> = LazyLock::new(headers::read);
-pub static CALLS: LazyLock<Vec<Call>> = LazyLock::new(choose);
 
 /// What `GEPARD_INTRINSICS` asks for. `None` stands for a plain run.
 pub fn requested() -> Option<String> {
@@ -56,20 +56,14 @@ impl Call {
         }
         self.intrinsic.extension.features
     }
-
-    /// How a report names the call: `_mm_slli_si128(_, 3)`.
-    pub fn label(&self) -> String {
-        self.expression(|_, _| "_".into())
-    }
 }
 
-fn choose() -> Vec<Call> {
+pub fn choose() -> Vec<Call> {
     let requested = requested();
     let mut chosen = Vec::new();
     for intrinsic in INTRINSICS.iter() {
         let is_chosen = match requested.as_deref() {
-            None => intrinsic.extension.is_supported(),
-            Some("all") => true,
+            None | Some("all") => true,
             Some(list) => list.split(',').any(|part| {
                 if EXTENSIONS.iter().any(|extension| extension.header == part) {
                     intrinsic.extension.header == part
@@ -110,7 +104,13 @@ fn candidates(intrinsic: &'static Intrinsic, immediates: &[u8]) -> Vec<Call> {
     let integers: Vec<_> = (0..params.len()).filter(|&at| params[at].may_be_immediate).collect();
     let (&last, others) = integers.split_last().unwrap();
     let mut calls = Vec::new();
+    let takes_rounding =
+        intrinsic.name.contains("_round") && intrinsic.extension.features.contains("avx512");
     for &immediate in immediates {
+        // For a few intrinsics clang accepts other modes too, and then fails to compile them.
+        if takes_rounding && !ROUNDING_MODES.contains(&immediate) {
+            continue;
+        }
         let mut call = Call { intrinsic, immediates: vec![None; params.len()] };
         call.immediates[last] = Some(immediate);
         calls.push(call.clone());

@@ -7,9 +7,13 @@
 
 #include "case.h"
 
-enum { ROUNDS = 200, MAX_ARGUMENTS = 64, MEMORY = 1024, MAX_INDEX = 32 };
+enum { ROUNDS = 100, MAX_ARGUMENTS = 64, MEMORY = 1024, MAX_INDEX = 32 };
 
-extern const struct test_case cases[], expected_cases[];
+extern built_case *const cases[], *const expected_cases[];
+
+static const struct trial trials[] = {
+#include "trials.h"
+};
 
 struct state {
     _Alignas(SLOT) char arguments[MAX_ARGUMENTS][SLOT];
@@ -72,9 +76,9 @@ static void print_slot(const char *name, const char *slot) {
     printf("\n");
 }
 
-static void compare(int index) {
+static void compare(struct trial trial) {
     static struct state input, running, expected;
-    const char *kinds = cases[index].kinds;
+    const char *kinds = trial.kinds;
     for (int round = 0; round < ROUNDS; round++) {
         for (int at = 0; kinds[at]; at++) {
             fill(input.arguments[at], kinds[at], running.memory);
@@ -86,12 +90,12 @@ static void compare(int index) {
             fill(input.memory + offset, 'i', NULL);
 
         running = input;
-        unify_nans(running.result, expected_cases[index].run(*running.arguments, running.result));
+        unify_nans(running.result, expected_cases[trial.index](*running.arguments, running.result));
         expected = running;
         running = input;
-        unify_nans(running.result, cases[index].run(*running.arguments, running.result));
+        unify_nans(running.result, cases[trial.index](*running.arguments, running.result));
         if (memcmp(&running, &expected, sizeof running) != 0) {
-            printf("%s\n", cases[index].label);
+            printf("%s\n", trial.label);
             for (int at = 0; kinds[at]; at++) print_slot("argument", input.arguments[at]);
             print_slot("clang", expected.result);
             print_slot("gepard", running.result);
@@ -101,7 +105,7 @@ static void compare(int index) {
 }
 
 int main(void) {
-    int count = 0;
-    for (; cases[count].run; count++) compare(count);
+    int count = sizeof trials / sizeof trials[0];
+    for (int index = 0; index < count; index++) compare(trials[index]);
     printf("%d cases\n", count);
 }

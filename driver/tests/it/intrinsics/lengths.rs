@@ -1,11 +1,10 @@
-//! Each call is a function of its own, whose instructions are counted with both compilers.
+//! Counts the instructions in both builds of each call.
 
 use std::fmt::Write;
 
 use gepard_testkit::has_tool;
 
-use super::calls::{CALLS, Call};
-use crate::folder::Folder;
+use super::program::{PROGRAM, Program};
 
 /// A call of a library function counts as this many instructions.
 const CALL_COST: usize = 100;
@@ -17,75 +16,45 @@ const ONE_LONGER_IN: usize = 50;
 const MAX_EXTRA: usize = 5;
 
 #[test]
-#[ignore = "conversions of `half`, gathers and MMX are still longer"]
 fn are_close_to_llvms() {
     if !has_tool("clang-22") {
         return;
     }
-    let mut source = String::from("#include <x86intrin.h>\n");
-    for (index, call) in CALLS.iter().enumerate() {
-        source += &wrapper(index, call);
-    }
-    let folder = Folder::new();
-    folder.add("calls.c", source);
-    folder.shell(
-        "clang-22 -w -O2 -march=x86-64-v3 -Xclang -disable-llvm-passes -c -emit-llvm calls.c",
-    );
-    let ours = lengths(&folder.shell("gepard compile -O2 calls.bc -o -"));
-    let theirs = lengths(&folder.shell("clang-22 -O2 -S calls.bc -o -"));
+    let Program { cases, folder } = &*PROGRAM;
+    let [ours, theirs] = ["gepard.o", "clang.o"].map(|object| {
+        lengths(&folder.shell(&format!("objdump -d --no-show-raw-insn {object}")), cases.len())
+    });
 
     let mut longer = String::new();
     let mut most_extra = 0;
-    for (call, (ours, theirs)) in CALLS.iter().zip(ours.into_iter().zip(theirs)) {
+    for (case, (ours, theirs)) in cases.iter().zip(ours.into_iter().zip(theirs)) {
         most_extra = most_extra.max(ours.saturating_sub(theirs));
         if ours > theirs + SLACK {
-            writeln!(longer, "{}: {ours} instructions for {theirs}", call.label()).unwrap();
+            writeln!(longer, "{}: {ours} instructions for {theirs}", case.label()).unwrap();
         }
     }
     let count = longer.lines().count();
-    println!("{longer}{count} of {} calls are longer", CALLS.len());
-    assert!(count <= CALLS.len().div_ceil(ONE_LONGER_IN) && most_extra <= MAX_EXTRA);
+    println!("{longer}{count} of {} calls are longer", cases.len());
+    assert!(count <= cases.len().div_ceil(ONE_LONGER_IN) && most_extra <= MAX_EXTRA);
 }
 
-/// A function that takes the arguments of `call`, and returns its result.
-fn wrapper(index: usize, call: &Call) -> String {
-    let mut params = Vec::new();
-    for (position, param) in call.intrinsic.params.iter().enumerate() {
-        if call.immediates[position].is_none() {
-            params.push(format!("{} a{position}", param.ty));
-        }
-    }
-    let params = params.join(", ");
-    let body = call.expression(|position, _| format!("a{position}"));
-    let features = call.features();
-    // This macro is a statement expression, which `typeof` rejects outside a function.
-    let name = &call.intrinsic.name;
-    let result = match name.as_str() {
-        "_cvtss_sh" => "unsigned short".into(),
-        _ => format!("__typeof__({})", call.expression(|_, ty| format!("*({ty} *)0"))),
-    };
-    format!(
-        "__attribute__((target(\"{features}\")))\n{result} call{index}({params}) {{ return {body}; }}\n"
-    )
-}
-
-/// The number of instructions in each wrapper, apart from those that only end it.
-fn lengths(assembly: &str) -> Vec<usize> {
-    let mut lengths = vec![0; CALLS.len()];
+/// The number of instructions in each of `count` cases, apart from those that only end or pad it.
+fn lengths(listing: &str, count: usize) -> Vec<usize> {
+    let mut lengths = vec![0; count];
     let mut current = None;
-    for line in assembly.lines() {
-        if let Some((label, _)) = line.strip_prefix("call").and_then(|rest| rest.split_once(':')) {
-            current = label.parse::<usize>().ok();
+    for line in listing.lines() {
+        if let Some(label) = line.strip_suffix(">:") {
+            current = label.split_once("<case").and_then(|(_, index)| index.parse::<usize>().ok());
         } else if let Some(index) = current
-            && line.starts_with('\t')
+            && let Some((_, instruction)) = line.split_once(":\t")
         {
-            lengths[index] += match line.split_whitespace().next().unwrap_or("") {
-                "ret" | "retq" | "vzeroupper" => 0,
-                "call" | "callq" => CALL_COST,
-                word => usize::from(word.starts_with(char::is_alphabetic)),
+            lengths[index] += match instruction.split_whitespace().next().unwrap_or("") {
+                "ret" | "vzeroupper" | "int3" | "xchg" => 0,
+                "call" => CALL_COST,
+                _ => usize::from(!instruction.contains("nop")),
             };
         }
     }
-    assert!(lengths.iter().any(|&length| length > 0), "no wrapper was found");
+    assert!(!lengths.contains(&0), "some case was not found");
     lengths
 }

@@ -8,6 +8,7 @@
 mod calls;
 mod headers;
 mod lengths;
+mod program;
 mod results;
 
 /// One of clang's headers.
@@ -77,16 +78,7 @@ const EXTENSIONS: &[Extension] = &[
     extension("vpclmulqdq", "vpclmulqdq,avx512f"),
 ];
 
-/// A plain run leaves out the extensions that need a feature which starts with one of these.
-const NOT_SUPPORTED: &[&str] =
-    &["avx512", "sse4a", "gfni", "avxvnni", "avxifma", "avxneconvert", "sha512", "sm3", "sm4"];
-
 impl Extension {
-    fn is_supported(&self) -> bool {
-        let is_missing = |feature: &str| NOT_SUPPORTED.iter().any(|it| feature.starts_with(it));
-        !self.features.split(',').any(is_missing)
-    }
-
     /// Whether the intrinsic `name` of this header needs no more than its features. Some headers
     /// also have forms for AVX-512.
     fn covers(&self, name: &str) -> bool {

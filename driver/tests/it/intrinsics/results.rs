@@ -1,12 +1,13 @@
-//! Each call is built by both compilers, and `compare.c` runs the two on the same inputs.
+//! `compare.c` runs both builds of each call on the same inputs.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use gepard_testkit::has_tool;
 
-use super::calls::{CALLS, Call, requested};
+use super::calls::{Call, requested};
 use super::headers::Param;
-use crate::folder::Folder;
+use super::program::{PROGRAM, Program};
 
 /// Parts of the names of the intrinsics that leave some of their result, or the order of
 /// their steps, undefined, or that would change how the next call behaves.
@@ -31,74 +32,45 @@ const NOT_COMPARED: &[&str] = &[
     "_mm_inserti_si64",
 ];
 
-/// Every call is built for its own extension alone. A closer look builds it again with these
-/// features, unless it is of AVX-512.
-const MORE_FEATURES: &str = "avx2,fma";
-
 #[test]
 fn agree_with_clangs() {
     if !has_tool("clang-22") {
         return;
     }
-    let folder = Folder::new();
+    let Program { cases, folder } = &*PROGRAM;
     let host = folder.shell("clang-22 -march=native -### -c -x c - 2>&1");
-    let host_has =
-        |features: &str| features.split(',').all(|name| host.contains(&format!("\"+{name}\"")));
-
-    let mut source = String::from("#include <x86intrin.h>\n#include \"case.h\"\n");
-    let mut table = String::new();
-    let mut count = 0;
-    let mut skipped = Vec::new();
-    for (index, call) in CALLS.iter().enumerate() {
-        let own = call.features();
-        if !host_has(own) {
-            skipped.push(own);
-            continue;
-        }
-        if NOT_COMPARED.iter().any(|part| call.intrinsic.name.contains(part)) {
-            continue;
-        }
-        let mut levels = vec![own.to_string()];
-        if requested().is_some() && !own.contains("avx512") {
-            levels.push(format!("{own},{MORE_FEATURES}"));
-        }
-        for (level, features) in levels.iter().enumerate().filter(|(_, level)| host_has(level)) {
-            // A volatile argument is in a register, and any other may become a memory operand.
-            let qualifier = if (index + level) % 2 == 0 { "volatile" } else { "" };
-            let expression = call.expression(|at, ty| format!("ARGUMENT({at}, {ty} {qualifier})"));
-            writeln!(source, "CASE(case{count}, \"{features}\", {expression})").unwrap();
-            let kinds: String = call.intrinsic.params.iter().map(|p| kind(call, p)).collect();
-            let label = call.label();
-            writeln!(table, "{{\"{label} with {features}\", \"{kinds}\", case{count}}},").unwrap();
-            count += 1;
+    let mut trials = String::new();
+    let mut lacking = BTreeSet::new();
+    for (index, case) in cases.iter().enumerate() {
+        let call = &case.call;
+        let is_lacking = |name: &&str| !host.contains(&format!("\"+{name}\""));
+        if let Some(feature) = case.features.split(',').find(is_lacking) {
+            lacking.insert(feature);
+        } else if !NOT_COMPARED.iter().any(|part| call.intrinsic.name.contains(part)) {
+            let kinds: String = call.intrinsic.params.iter().map(|it| kind(call, it)).collect();
+            writeln!(trials, "{{{index}, \"{}\", \"{kinds}\"}},", case.label()).unwrap();
         }
     }
-    skipped.dedup();
-    if !skipped.is_empty() {
-        eprintln!("skipped: this processor lacks {}", skipped.join(" and "));
+    if !lacking.is_empty() {
+        eprintln!("skipped some calls: this processor lacks {lacking:?}");
     }
-
-    folder.add("calls.c", format!("{source}const struct test_case cases[] = {{\n{table}{{0}}}};"));
-    folder.add("case.h", include_str!("case.h"));
+    folder.add("trials.h", &trials);
     folder.add("compare.c", include_str!("compare.c"));
-    folder.shell(
-        "clang-22 -w -O2 -Xclang -disable-llvm-passes -c -emit-llvm calls.c
-         clang-22 -O0 -c calls.bc -o clang.o
-         objcopy --redefine-sym cases=expected_cases clang.o
-         cc -O1 -c compare.c",
-    );
-    let mut builds = vec!["-O2 calls.bc"];
+    folder.shell("cc -O2 -c compare.c");
+
+    let mut objects = vec!["gepard.o"];
     if requested().is_some() {
         // LLVM's optimizer spells many idioms in another way than the headers.
-        folder.shell("clang-22 -O2 -c -emit-llvm calls.bc -o optimized.bc");
-        builds.extend(["-O0 calls.bc", "-O2 optimized.bc"]);
+        folder.shell(
+            "clang-22 -w -O2 -DIN_MEMORY -c -emit-llvm calls.c -o optimized.bc
+             gepard compile --verify-each -O2 optimized.bc -o optimized.o
+             gepard compile --verify-each -O0 calls.bc -o unoptimized.o",
+        );
+        objects.extend(["optimized.o", "unoptimized.o"]);
     }
-    for build in builds {
-        let printed = folder.shell(&format!(
-            "gepard compile --verify-each {build} -o gepard.o
-             cc compare.o clang.o gepard.o -lm && ./a.out"
-        ));
-        assert!(printed == format!("{count} cases\n"), "at {build}:\n{printed}");
+    for object in objects {
+        let printed = folder.shell(&format!("cc compare.o clang.o {object} -lm && ./a.out"));
+        assert!(printed == format!("{} cases\n", trials.lines().count()), "{object}:\n{printed}");
     }
 }
 
