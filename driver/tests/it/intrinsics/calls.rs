@@ -45,6 +45,17 @@ impl Call {
         format!("{}({})", self.intrinsic.name, args.join(", "))
     }
 
+    /// `first`, and then what `variable` makes of each argument that is no constant.
+    pub fn list(&self, variable: impl Fn(usize, &str) -> String, first: &str) -> String {
+        let mut list = first.to_owned();
+        for (index, param) in self.intrinsic.params.iter().enumerate() {
+            if self.immediates[index].is_none() {
+                write!(list, ", {}", variable(index, &param.ty)).unwrap();
+            }
+        }
+        list
+    }
+
     /// The target features that the call needs.
     pub fn features(&self) -> &'static str {
         const SSE_COMPARISONS: [&str; 4] = ["_mm_cmp_ps", "_mm_cmp_pd", "_mm_cmp_ss", "_mm_cmp_sd"];

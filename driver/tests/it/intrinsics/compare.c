@@ -9,15 +9,22 @@
 
 enum { ROUNDS = 100, MAX_ARGUMENTS = 64, MEMORY = 1024, MAX_INDEX = 32 };
 
-extern built_case *const cases[], *const expected_cases[];
-
-static const struct trial trials[] = {
-#include "trials.h"
+// How to try a case.
+struct trial {
+    int index;
+    int (*caller)(void *run, char *slots);
+    const char *label;
+    // A letter for each argument: see `fill`.
+    const char *kinds;
 };
 
+#include "trials.h"
+
+extern void *const cases[], *const expected_cases[];
+
 struct state {
-    _Alignas(SLOT) char arguments[MAX_ARGUMENTS][SLOT];
-    char result[SLOT];
+    _Alignas(SLOT) char result[SLOT];
+    char arguments[MAX_ARGUMENTS][SLOT];
     // Every pointer points to the middle of this.
     char memory[MEMORY];
 };
@@ -90,10 +97,10 @@ static void compare(struct trial trial) {
             fill(input.memory + offset, 'i', NULL);
 
         running = input;
-        unify_nans(running.result, expected_cases[trial.index](*running.arguments, running.result));
+        unify_nans(running.result, trial.caller(expected_cases[trial.index], running.result));
         expected = running;
         running = input;
-        unify_nans(running.result, cases[trial.index](*running.arguments, running.result));
+        unify_nans(running.result, trial.caller(cases[trial.index], running.result));
         if (memcmp(&running, &expected, sizeof running) != 0) {
             printf("%s\n", trial.label);
             for (int at = 0; kinds[at]; at++) print_slot("argument", input.arguments[at]);

@@ -42,17 +42,19 @@ impl Program {
                 cases.push(Case { call, features: format!("{own},{MORE_FEATURES}") });
             }
         }
-        let mut source = String::from("#include <x86intrin.h>\n#include \"case.h\"\n");
+        let mut source = String::from("#include \"case.h\"\n");
         let mut table = String::new();
         for (index, Case { call, features }) in cases.iter().enumerate() {
             let expression = call.expression(|at, ty| format!("ARGUMENT({at}, {ty})"));
-            writeln!(source, "CASE(case{index}, \"{features}\", {expression})").unwrap();
+            let params = call.list(|at, ty| format!("{ty} a{at}"), "char *slots");
+            writeln!(source, "CASE(case{index}, \"{features}\", ({params}), {expression})").unwrap();
             writeln!(table, "case{index},").unwrap();
         }
 
         let folder = Folder::new();
-        folder.add("calls.c", format!("{source}built_case *const cases[] = {{\n{table}}};"));
+        folder.add("calls.c", format!("{source}void *const cases[] = {{\n{table}}};"));
         folder.add("case.h", include_str!("case.h"));
+        folder.shell("cp calls.c case.h /tmp/simd/"); // TEMP
         let checks = if requested().is_some() { "--verify-each" } else { "" };
         folder.shell(&format!(
             "clang-22 -w -O2 -Xclang -disable-llvm-passes -c -emit-llvm calls.c

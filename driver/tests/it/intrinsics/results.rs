@@ -1,6 +1,6 @@
 //! `compare.c` runs both builds of each call on the same inputs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 use gepard_testkit::has_tool;
@@ -40,6 +40,7 @@ fn agree_with_clangs() {
     let Program { cases, folder } = &*PROGRAM;
     let host = folder.shell("clang-22 -march=native -### -c -x c - 2>&1");
     let mut trials = String::new();
+    let mut callers = Callers::default();
     let mut lacking = BTreeSet::new();
     for (index, case) in cases.iter().enumerate() {
         let call = &case.call;
@@ -48,15 +49,16 @@ fn agree_with_clangs() {
             lacking.insert(feature);
         } else if !NOT_COMPARED.iter().any(|part| call.intrinsic.name.contains(part)) {
             let kinds: String = call.intrinsic.params.iter().map(|it| kind(call, it)).collect();
-            writeln!(trials, "{{{index}, \"{}\", \"{kinds}\"}},", case.label()).unwrap();
+            let (caller, label) = (callers.number_for(call), case.label());
+            writeln!(trials, "{{{index}, caller{caller}, \"{label}\", \"{kinds}\"}},").unwrap();
         }
     }
     if !lacking.is_empty() {
         eprintln!("skipped some calls: this processor lacks {lacking:?}");
     }
-    folder.add("trials.h", &trials);
+    folder.add("trials.h", format!("{}const struct trial trials[] = {{\n{trials}}};", callers.source));
     folder.add("compare.c", include_str!("compare.c"));
-    folder.shell("cc -O2 -c compare.c");
+    folder.shell("clang-22 -O1 -c compare.c");
 
     let mut objects = vec!["gepard.o"];
     if requested().is_some() {
@@ -71,6 +73,34 @@ fn agree_with_clangs() {
     for object in objects {
         let printed = folder.shell(&format!("cc compare.o clang.o {object} -lm && ./a.out"));
         assert!(printed == format!("{} cases\n", trials.lines().count()), "{object}:\n{printed}");
+    }
+}
+
+/// The C functions that pass arguments from their slots to a case: one for each signature.
+#[derive(Default)]
+struct Callers {
+    source: String,
+    numbers: HashMap<String, usize>,
+}
+
+impl Callers {
+    fn number_for(&mut self, call: &Call) -> usize {
+        let args = call.list(|at, ty| format!("IN_SLOT({at}, {ty})"), "slots");
+        if let Some(&number) = self.numbers.get(&args) {
+            return number;
+        }
+        let number = self.numbers.len();
+        let types = call.list(|_, ty| ty.into(), "char *");
+        let feature = call.features();
+        writeln!(
+            self.source,
+            "__attribute__((target(\"{feature}\"))) static int caller{number}(void *run, char *slots) {{
+                return ((int (*)({types}))run)({args});
+            }}"
+        )
+        .unwrap();
+        self.numbers.insert(args, number);
+        number
     }
 }
 
