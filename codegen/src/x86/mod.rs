@@ -28,6 +28,7 @@ pub(crate) mod legalize;
 mod machine_op;
 mod mc;
 pub(crate) mod peephole;
+mod reciprocal;
 mod reg;
 pub(crate) mod select;
 mod stack_layout;

@@ -285,3 +285,18 @@ fn with_avx() {
 fn with_avx2() {
     check("+avx2");
 }
+
+#[test]
+fn with_avx512f() {
+    check("+avx512f");
+}
+
+#[test]
+fn with_avx512bw() {
+    check("+avx512vl,+avx512bw,+avx512dq");
+}
+
+#[test]
+fn with_avx512vbmi() {
+    check("+avx512vl,+avx512vbmi");
+}

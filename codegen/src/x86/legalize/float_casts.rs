@@ -82,6 +82,7 @@ impl Legalizer<'_> {
                 let single = self.b.cast(op, source, Type::F32);
                 self.b.cast(op, single, to)
             }
+            _ if let Some(converted) = self.convert_scalar_half(source, to) => converted,
             (BFLOAT, _) => {
                 let bits = self.bitcast_to_integer(source);
                 let bits = self.zext_or_trunc(bits, Type::I32);

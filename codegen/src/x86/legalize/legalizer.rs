@@ -55,6 +55,8 @@ pub(super) struct Legalizer<'a> {
 pub(super) struct VectorFacts {
     /// For a mask, the vector of integers that it was narrowed from.
     pub wide_masks: FxHashMap<Value, Value>,
+    /// For a mask that tells which lanes of a vector are negative, that vector.
+    pub sign_sources: FxHashMap<Value, Value>,
     /// For a `k` register, the number of its low bits that may be set.
     pub mask_lengths: FxHashMap<Value, u32>,
     /// Whether a parameter or a call's result holds a mask. Computed on first use.

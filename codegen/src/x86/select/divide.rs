@@ -1,5 +1,4 @@
-//! Division. A constant divisor becomes a multiplication by its reciprocal, in fixed point
-//! (Granlund and Montgomery, "Division by Invariant Integers using Multiplication", 1994):
+//! Division. A constant divisor becomes a multiplication by its [`Reciprocal`]:
 //!
 //! ```text
 //! udiv i32 %x, 10        (zext(x) * 0xcccccccd) >> 35
@@ -14,34 +13,9 @@ use super::block_code::ResultPair;
 use super::condition::FlagTest;
 use super::extend::{Extension, fills_register};
 use crate::mir::Reg;
+use crate::x86::reciprocal::Reciprocal;
 use crate::x86::value_registers::{width, working_size};
 use crate::x86::{Address, Cond, Inst, Op as X86, Size};
-
-/// `x / divisor` is `x * factor >> shift`.
-struct Reciprocal {
-    factor: u128,
-    shift: u32,
-}
-
-impl Reciprocal {
-    /// The smallest that is exact for magnitudes up to `2^bits`, with a shift of at least
-    /// `min_shift`.
-    ///
-    /// The divisor is below `2^63` and no power of two.
-    fn new(divisor: u64, bits: u32, min_shift: u32) -> Self {
-        let divisor = u128::from(divisor);
-        for shift in min_shift..u128::BITS {
-            let one = 1 << shift;
-            let factor = one / divisor + 1;
-            // Rounding the factor up must not carry the largest dividend over to the next quotient.
-            let error = factor * divisor - one;
-            if (error << bits) < one {
-                return Self { factor, shift };
-            }
-        }
-        unreachable!("a shift of `bits` plus the divisor's length is enough")
-    }
-}
 
 /// The number whose product with the odd `number` is 1, modulo `2^64`.
 fn modular_inverse(number: u64) -> u64 {

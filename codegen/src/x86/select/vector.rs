@@ -61,7 +61,12 @@ impl Selection<'_> {
         let MachineOp { op, imm, .. } = operation.machine;
         if op == X86::Copy {
             let source = self.func.operand(inst, 0);
-            let copied = size.min(self.reg_size(self.func.ty(source)));
+            let source_size = self.reg_size(self.func.ty(source));
+            // A `ymm` or `zmm` register needs a copy, so that it no longer counts as one at a call.
+            if class == RegClass::Vector && source_size == Size::S128 && size <= source_size {
+                return self.reg(source);
+            }
+            let copied = size.min(source_size);
             let copy = Inst::new(op, copied).rm(self.reg(source));
             return self.emit_def(class, size, copy);
         }
@@ -117,7 +122,7 @@ impl Selection<'_> {
         if !fits {
             return None;
         }
-        let vector = self.reg(self.func.operand(extracted, 0));
+        let vector = self.uncopied_reg(self.func.operand(extracted, 0));
         Some(Inst::new(op, size).with_imm(imm.into()).a(vector).to_mem(self.address(pointer)))
     }
 
@@ -165,7 +170,7 @@ impl Selection<'_> {
         }
         for slot in [Slot::A, Slot::B] {
             if let Some(value) = operation.source(slot) {
-                inst = inst.with(slot, self.reg(value));
+                inst = inst.with(slot, self.uncopied_reg(value));
             }
         }
         inst = match operation.source(Slot::Rm) {
@@ -195,10 +200,22 @@ impl Selection<'_> {
         inst.with_write_mask(masking, mask, pass_through).with_rounding(rounding)
     }
 
+    /// A register that begins with `value`. An instruction can take a vector register of any size
+    /// as it is.
+    pub(super) fn uncopied_reg(&mut self, mut value: Value) -> Reg {
+        while self.func.block_of(value) == Some(self.block)
+            && MachineOp::of(self.func, value).is_some_and(|machine| machine.op == X86::Copy)
+            && self.value_regs.register(self.func.ty(value)).class == RegClass::Vector
+        {
+            value = self.func.operand(value, 0);
+        }
+        self.reg(value)
+    }
+
     /// `inst` with `value` as its `rm`: in memory if it can be folded.
     fn with_last_source(&mut self, inst: Inst, operation: &Operation, value: Value) -> Inst {
         match self.folding(operation, value) {
-            None => inst.rm(self.reg(value)),
+            None => inst.rm(self.uncopied_reg(value)),
             Some(Folding::Load { pointer }) => inst.mem(self.accessed_address(operation, pointer)),
             Some(Folding::Broadcast { pointer, op }) => {
                 let mut folded = inst.mem(self.accessed_address(operation, pointer));

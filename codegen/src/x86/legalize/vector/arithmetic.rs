@@ -1,41 +1,75 @@
 //! Binary operations on vectors, and changes of a float's sign.
 //!
-//! Gives up on: division of integers, `frem`, and shifts by different counts in each lane where the
-//! processor has no instruction for them.
+//! Gives up on: `frem`, and most divisions of integers.
 
-use gepard_ir::{BinOp, Constant, Type, Value};
+use gepard_ir::{BinOp, Constant, Value};
 
 use super::emit::for_floats;
 use crate::x86::legalize::legalizer::Legalizer;
 use crate::x86::legalize::operations::SignOp;
-use crate::x86::machine_op::MachineOp;
-use crate::x86::vector_constants::register_image;
 use crate::x86::vector_layout::{VectorLayout, element_bits};
 use crate::x86::{Op as X86, Size};
 
-const SUBTRACT: [X86; 4] = [X86::Psubb, X86::Psubw, X86::Psubd, X86::Psubq];
+pub(super) const ADD: [X86; 4] = [X86::Paddb, X86::Paddw, X86::Paddd, X86::Paddq];
+pub(super) const SUBTRACT: [X86; 4] = [X86::Psubb, X86::Psubw, X86::Psubd, X86::Psubq];
 
 impl Legalizer<'_> {
     pub(super) fn vector_binary(&mut self, inst: Value, op: BinOp) -> Option<Value> {
+        let result = self.binary_instructions(inst, op)?;
+        // So a shift still knows that it has one count after that has been masked.
+        let is_splat = |it| self.vectors.splats.contains(&it) || self.splat_constant(it).is_some();
+        if self.func().operands(inst).all(is_splat) {
+            self.vectors.splats.insert(result);
+        }
+        Some(result)
+    }
+
+    fn binary_instructions(&mut self, inst: Value, op: BinOp) -> Option<Value> {
         use X86::*;
         let ty = self.ty(inst);
         let [a, b] = self.func().unpack(inst);
         let layout = self.layout(ty);
         let instruction = match op {
-            BinOp::Add => layout.pick([Paddb, Paddw, Paddd, Paddq]),
+            BinOp::Add => layout.pick(ADD),
             BinOp::Sub => layout.pick(SUBTRACT),
-            BinOp::And => self.bitwise_instruction(Pand, Andps),
-            BinOp::Or => self.bitwise_instruction(Por, Orps),
-            BinOp::Xor => self.bitwise_instruction(Pxor, Xorps),
+            BinOp::And | BinOp::Or | BinOp::Xor => {
+                return Some(self.map_registers(ty, [a, b], |this, [a, b]| this.emit_logic(op, a, b)));
+            }
             BinOp::FAdd => for_floats(ty, Addps, Addpd)?,
             BinOp::FSub => for_floats(ty, Subps, Subpd)?,
             BinOp::FMul => for_floats(ty, Mulps, Mulpd)?,
             BinOp::FDiv => for_floats(ty, Divps, Divpd)?,
             BinOp::Mul => return Some(self.vector_multiply(layout, a, b)),
-            _ if op.is_shift() && layout.is_packed => return self.vector_shift(op, layout, a, b),
+            _ if op.is_shift() && layout.is_packed => return Some(self.vector_shift(op, layout, a, b)),
+            BinOp::UDiv | BinOp::SDiv | BinOp::URem | BinOp::SRem if layout.is_packed => {
+                return self.divide_by_splat(op, a, b);
+            }
             _ => return None,
         };
         Some(self.map_binary(instruction, a, b))
+    }
+
+    /// `and`, `or` or `xor` of two registers.
+    fn emit_logic(&mut self, op: BinOp, a: Value, b: Value) -> Value {
+        use X86::*;
+        if op == BinOp::And {
+            for [inverted, other] in [[a, b], [b, a]] {
+                if let Some(source) = self.before_xor(inverted, &[0xff]) {
+                    return self.emit_binary(self.bitwise_instruction(Pandn, Andnps), source, other);
+                }
+            }
+            return self.emit_binary(self.bitwise_instruction(Pand, Andps), a, b);
+        }
+        if let Some(rotated) = self.as_rotation(a, b) {
+            return rotated;
+        }
+        if op == BinOp::Or {
+            return self.emit_binary(self.bitwise_instruction(Por, Orps), a, b);
+        }
+        match self.before_xor(a, &[0xff]) {
+            Some(source) if self.is_filled_with(b, &[0xff]) => source,
+            _ => self.emit_binary(self.bitwise_instruction(Pxor, Xorps), a, b),
+        }
     }
 
     /// The integer form of a bitwise instruction, unless only its floating-point form takes a whole
@@ -84,9 +118,13 @@ impl Legalizer<'_> {
         })
     }
 
-    /// A product with `2^n + 1` or `2^n - 1`, in the wide lanes that have no fast multiplication.
+    /// A product with `2^n`. Likewise with `2^n + 1` or `2^n - 1`, in the wide lanes that have no
+    /// fast multiplication.
     fn multiply_by_shift(&mut self, layout: VectorLayout, a: Value, b: Value) -> Option<Value> {
         let factor = self.splat_constant(b)?.as_signed()?;
+        if factor > 0 && factor.count_ones() == 1 && layout.is_packed {
+            return Some(self.binary_imm(BinOp::Shl, a, factor.ilog2().into()));
+        }
         if factor <= 2 || !layout.is_packed || layout.lane_bits < 32 {
             return None;
         }
@@ -115,6 +153,9 @@ impl Legalizer<'_> {
 
     fn multiply_32_bit(&mut self, a: Value, b: Value) -> Value {
         use X86::*;
+        if self.significant_bits(a, 32) < 16 && self.significant_bits(b, 32) < 16 {
+            return self.emit_binary(Pmaddwd, a, b);
+        }
         if self.supports(Pmulld) {
             return self.emit_binary(Pmulld, a, b);
         }
@@ -131,141 +172,17 @@ impl Legalizer<'_> {
     /// The product of the low halves, plus each cross product that may be nonzero.
     fn multiply_64_bit(&mut self, a: Value, b: Value) -> Value {
         use X86::*;
-        let mut product = self.emit_binary(Pmuludq, a, b);
+        let mut crossed = None;
         for (factor, other) in [(a, b), (b, a)] {
-            if !self.high_halves_are_zero(factor) {
+            if self.significant_bits(factor, 64) > 32 {
                 let high = self.emit_shift(Psrlq, factor, 32);
                 let cross = self.emit_binary(Pmuludq, high, other);
-                let cross = self.emit_shift(Psllq, cross, 32);
-                product = self.emit_binary(Paddq, product, cross);
+                crossed = Some(crossed.map_or(cross, |first| self.emit_binary(Paddq, first, cross)));
             }
         }
-        product
+        let product = self.emit_binary(Pmuludq, a, b);
+        let Some(crossed) = crossed else { return product };
+        let raised = self.emit_shift(Psllq, crossed, 32);
+        self.emit_binary(Paddq, product, raised)
     }
-
-    /// Whether each 64-bit lane of a register is known to fit in 32 bits.
-    fn high_halves_are_zero(&self, register: Value) -> bool {
-        use X86::*;
-        let func = self.func();
-        let image = |value| Some(register_image(self.regs, func.as_constant(value)?, 0));
-        let is_small_constant = |value| {
-            image(value).is_some_and(|bytes| bytes.chunks(8).all(|lane| lane[4..] == [0; 4]))
-        };
-        let Some(machine) = MachineOp::of(func, register) else {
-            return is_small_constant(register);
-        };
-        match machine.op {
-            Pand => func.operands(register).any(is_small_constant),
-            Psrlq => machine.imm >= 32,
-            Punpckldq | Punpckhdq => image(func.operand(register, 1)) == Some([0; 64]),
-            Pmovzxbq | Pmovzxwq | Pmovzxdq => true,
-            _ => false,
-        }
-    }
-}
-
-/// Shifts.
-impl Legalizer<'_> {
-    fn vector_shift(
-        &mut self,
-        op: BinOp,
-        layout: VectorLayout,
-        value: Value,
-        counts: Value,
-    ) -> Option<Value> {
-        let ty = self.ty(value);
-        if let Some(count) = self.splat_constant(counts).and_then(|count| count.as_int()) {
-            // A larger count gives poison.
-            let count = count.min(u64::from(layout.lane_bits) - 1) as u32;
-            return Some(self.map_registers(ty, [value], |this, [register]| {
-                this.shift_by_constant(op, layout, register, count)
-            }));
-        }
-        if let Some(instruction) = per_lane_shift(op, layout)
-            && self.supports(instruction)
-        {
-            return Some(self.map_binary(instruction, value, counts));
-        }
-        if let Some(instruction) = uniform_shift(op, layout)
-            && self.vectors.splats.contains(&counts)
-        {
-            // The instruction reads its count from the low 64 bits of an `xmm` register.
-            let count = self.lane(counts, 0);
-            let count = self.zext_or_trunc(count, Type::I64);
-            let count = self.scalar_to_register(count);
-            return Some(self.map_registers(ty, [value], |this, [register]| {
-                this.emit_binary(instruction, register, count)
-            }));
-        }
-        if op == BinOp::Shl { self.shift_by_multiplying(layout, value, counts) } else { None }
-    }
-
-    /// A left shift by different constants, as a product with their powers of two.
-    fn shift_by_multiplying(
-        &mut self,
-        layout: VectorLayout,
-        value: Value,
-        counts: Value,
-    ) -> Option<Value> {
-        let cx = self.cx();
-        let ty = self.ty(value);
-        let counts = self.func().as_constant(counts)?;
-        let mut powers = Vec::new();
-        for lane in 0..layout.lanes {
-            let count = cx.member_of(counts, lane.into())?.as_int()?;
-            powers.push(Constant::int(ty.scalar(), 1u64.wrapping_shl(count as u32)));
-        }
-        let powers = self.b.constant(cx.aggregate(ty, &powers));
-        Some(self.binary(BinOp::Mul, value, powers))
-    }
-
-    fn shift_by_constant(
-        &mut self,
-        op: BinOp,
-        layout: VectorLayout,
-        register: Value,
-        count: u32,
-    ) -> Value {
-        use X86::*;
-        if let Some(instruction) = uniform_shift(op, layout) {
-            return self.emit_shift(instruction, register, count);
-        }
-        if op == BinOp::AShr {
-            // Shift logically, and extend the sign from its new place: `(x ^ sign) - sign`.
-            let sign_bit = 1 << (layout.lane_bits - 1 - count);
-            let shifted = self.shift_by_constant(BinOp::LShr, layout, register, count);
-            let flipped = self.emit_with_splat(Pxor, shifted, layout.lane_bits, sign_bit);
-            return self.emit_with_splat(
-                layout.pick(SUBTRACT),
-                flipped,
-                layout.lane_bits,
-                sign_bit,
-            );
-        }
-        // Bytes are shifted in pairs, and the bits that came from the neighbour are cleared.
-        let (instruction, own_bits) =
-            if op == BinOp::Shl { (Psllw, 0xff << count) } else { (Psrlw, 0xff >> count) };
-        let pairs = self.emit_shift(instruction, register, count);
-        self.emit_with_splat(Pand, pairs, 8, own_bits)
-    }
-}
-
-/// The instruction that shifts every lane by the same count.
-fn uniform_shift(op: BinOp, layout: VectorLayout) -> Option<X86> {
-    use X86::*;
-    layout.pick(match op {
-        BinOp::Shl => [None, Some(Psllw), Some(Pslld), Some(Psllq)],
-        BinOp::LShr => [None, Some(Psrlw), Some(Psrld), Some(Psrlq)],
-        _ => [None, Some(Psraw), Some(Psrad), None],
-    })
-}
-
-/// The instruction that shifts each lane by its own count.
-fn per_lane_shift(op: BinOp, layout: VectorLayout) -> Option<X86> {
-    use X86::*;
-    layout.pick(match op {
-        BinOp::Shl => [None, None, Some(Vpsllvd), Some(Vpsllvq)],
-        BinOp::LShr => [None, None, Some(Vpsrlvd), Some(Vpsrlvq)],
-        _ => [None, None, Some(Vpsravd), None],
-    })
 }

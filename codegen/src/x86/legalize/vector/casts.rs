@@ -1,17 +1,17 @@
 //! Casts of vectors, other than `bitcast`.
 //!
-//! Gives up on: conversions between floats and integers of over 32 bits, and `fptoui` to 32 bits.
+//! Gives up on: most conversions between floats and integers of over 32 bits.
 
 use gepard_analysis::Sign::{self, Signed, Unsigned};
 use gepard_ir::fold::fold;
 use gepard_ir::{BinOp, CastOp, Flags, IntPredicate, Op, Type, Value};
 
 use super::resize::LaneKind;
-use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Legalizer;
 use crate::x86::legalize::operations::sign_of_cast;
 use crate::x86::value_registers::{BFLOAT, is_sse_float};
-use crate::x86::vector_layout::{element_bits, integers_like, is_mask};
+use crate::x86::vector_layout::{CHUNK_BYTES, element_bits, integers_like, is_mask, register_type};
+use crate::x86::{Op as X86, Size};
 
 impl Legalizer<'_> {
     pub(super) fn vector_cast(&mut self, op: CastOp, source: Value, to: Type) -> Option<Value> {
@@ -52,19 +52,21 @@ impl Legalizer<'_> {
             FpTrunc if from.scalar() == Type::F64 && to.scalar() == Type::F32 => {
                 self.narrowing_conversion(X86::Cvtpd2ps, source, to)
             }
+            FpExt | FpTrunc => self.convert_halves(op, source, to)?,
             _ => return None,
         };
         Some(result)
     }
 
-    /// Applies an instruction that converts a chunk of doubles into half a chunk of 32-bit lanes.
+    /// Applies an instruction that converts a register of doubles into half as many bytes.
     fn narrowing_conversion(&mut self, op: X86, source: Value, to: Type) -> Value {
-        let mut halves = self.chunks(source);
-        for half in &mut halves {
-            *half = self.emit_unary(op, *half);
+        let size = self.layout(self.ty(source)).size;
+        let piece = register_type(Size::holding(CHUNK_BYTES.max(size.bytes() / 2)));
+        let mut pieces = self.registers(source);
+        for register in &mut pieces {
+            *register = self.emit_conversion(op, size, piece, *register);
         }
-        let chunks = self.unpack_pairs(X86::Unpcklpd, &halves);
-        self.join_chunks(to, &chunks)
+        self.join_pieces(to, pieces, size.bytes() / 2)
     }
 
     fn integers_to_floats(&mut self, source: Value, to: Type, sign: Sign) -> Option<Value> {
@@ -74,6 +76,14 @@ impl Legalizer<'_> {
                 self.widening_conversion(X86::Cvtdq2pd, source, to)
             }
             (32, Signed) => self.map_unary(X86::Cvtdq2ps, to, source),
+            (32, Unsigned) if to.scalar() == Type::F64 => {
+                // `(x - 2^31) + 2^31`, which a double holds exactly.
+                let lowered = self.binary_imm(BinOp::Xor, source, i32::MIN.into());
+                let floats = self.signed_to_floats(lowered, to);
+                let minimum = self.smallest_i32_as(to);
+                self.binary(BinOp::FSub, floats, minimum)
+            }
+            (64, Unsigned) if to.scalar() == Type::F64 => self.u64_to_doubles(source, to),
             (32, Unsigned) => {
                 // `high * 2^16 + low`. Every step but the sum is exact, so it rounds only once.
                 let high = self.binary_imm(BinOp::LShr, source, 16);
@@ -94,6 +104,29 @@ impl Legalizer<'_> {
         Some(result)
     }
 
+    /// Makes each half of a lane the mantissa of a double, as `2^52 + low` and `2^84 + high * 2^32`.
+    /// Taking away the powers is exact, so only the sum rounds.
+    fn u64_to_doubles(&mut self, source: Value, to: Type) -> Value {
+        const LOW_POWER: f64 = (1u128 << 52) as f64;
+        const HIGH_POWER: f64 = (1u128 << 84) as f64;
+        let low = self.binary_imm(BinOp::And, source, u32::MAX.into());
+        let high = self.binary_imm(BinOp::LShr, source, 32);
+        let [low, high] = [(low, LOW_POWER), (high, HIGH_POWER)].map(|(half, power)| {
+            let bits = self.binary_imm(BinOp::Or, half, power.to_bits() as i64);
+            self.b.cast(CastOp::BitCast, bits, to)
+        });
+        let powers = self.int(self.ty(source), (HIGH_POWER + LOW_POWER).to_bits() as i64);
+        let powers = self.b.cast(CastOp::BitCast, powers, to);
+        let high = self.binary(BinOp::FSub, high, powers);
+        self.binary(BinOp::FAdd, high, low)
+    }
+
+    /// `-2^31` in each lane of a vector of floats.
+    fn smallest_i32_as(&mut self, ty: Type) -> Value {
+        let integers = self.int(integers_like(ty, 32), i32::MIN.into());
+        self.signed_to_floats(integers, ty)
+    }
+
     /// `sitofp`, folded if `integers` is a constant.
     fn signed_to_floats(&mut self, integers: Value, to: Type) -> Value {
         let op = Op::Cast(CastOp::SiToFp);
@@ -111,6 +144,17 @@ impl Legalizer<'_> {
                 self.narrowing_conversion(X86::Cvttpd2dq, source, to)
             }
             (32, Signed) => self.map_unary(X86::Cvttps2dq, to, source),
+            (32, Unsigned) => {
+                // From `2^31` on, the signed conversion gives just the sign bit. The other bits then
+                // come from converting `x - 2^31`.
+                let minimum = self.smallest_i32_as(self.ty(source));
+                let lowered = self.binary(BinOp::FAdd, source, minimum);
+                let small = self.floats_to_integers(source, to, Signed)?;
+                let large = self.b.cast(CastOp::FpToSi, lowered, to);
+                let is_large = self.binary_imm(BinOp::AShr, small, 31);
+                let low_bits = self.binary(BinOp::And, large, is_large);
+                self.binary(BinOp::Or, small, low_bits)
+            }
             // Every result that is not poison fits a signed `i32`.
             (..32, _) => {
                 let integers = self.b.cast(CastOp::FpToSi, source, integers_like(to, 32));

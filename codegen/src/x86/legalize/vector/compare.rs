@@ -1,15 +1,15 @@
 //! `icmp` and `fcmp` on vectors.
 //!
 //! SSE compares integers only for "equal" and "signed greater". The other predicates swap the
-//! operands, invert the result, or flip the sign bits of the operands.
+//! operands, invert the result, compare with the minimum, or flip the sign bits of the operands.
 
 use gepard_ir::{BinOp, Features, FloatPredicate, IntPredicate, Value};
 
 use super::emit::for_floats;
 use super::strict::avx_compare_immediate;
-use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Legalizer;
 use crate::x86::vector_layout::{VectorLayout, integers_like, is_mask};
+use crate::x86::{Op as X86, Size};
 
 /// The predicates of `cmpps`, in the order of their immediates.
 const SSE_PREDICATES: [FloatPredicate; 8] = {
@@ -35,24 +35,73 @@ impl Legalizer<'_> {
         }
         let layout = self.packed_layout(self.ty(a))?;
 
-        // Reduce the predicate to `eq`, `sgt` or `ugt`.
-        let is_inverted = matches!(predicate, Ne | Sge | Sle | Uge | Ule);
-        let mut predicate = if is_inverted { predicate.inverse() } else { predicate };
-        if matches!(predicate, Slt | Ult) {
-            predicate = predicate.swapped();
-            std::mem::swap(&mut a, &mut b);
-        }
-
         let ty = integers_like(self.ty(a), layout.lane_bits);
-        let wide = self.map_registers(ty, [a, b], |this, [a, b]| {
+        let number = self.splat_constant(b).and_then(|constant| constant.as_signed());
+        if (predicate, number) == (Slt, Some(0)) {
+            let wide = self.map_registers(ty, [a], |this, [a]| this.emit_is_negative(layout, a));
+            let mask = self.narrow_mask(wide);
+            self.vectors.sign_sources.insert(mask, a);
+            return Some(mask);
+        }
+        // Unsigned lanes are cheaper to test for "at most" than for "less".
+        let has_minimum = self.at_most_instruction(layout).is_some();
+        let (predicate, b) = match (predicate, number) {
+            (Ult, Some(bound)) if has_minimum && bound != 0 => (Ule, self.int(self.ty(b), bound - 1)),
+            (Ugt, Some(bound)) if has_minimum && bound != -1 => (Uge, self.int(self.ty(b), bound + 1)),
+            _ => (predicate, b),
+        };
+
+        // Reduce the predicate to `eq`, `sgt`, and `ule` or `ugt`.
+        let is_inverted = match predicate {
+            Ugt | Ult => has_minimum,
+            Uge | Ule => !has_minimum,
+            _ => matches!(predicate, Ne | Sge | Sle),
+        };
+        let predicate = if is_inverted { predicate.inverse() } else { predicate };
+        let (predicate, operands) =
+            if matches!(predicate, Slt | Ult | Uge) { (predicate.swapped(), [b, a]) } else { (predicate, [a, b]) };
+
+        let wide = self.map_registers(ty, operands, |this, [a, b]| {
             let holds = match predicate {
                 Eq => this.emit_equal(layout, a, b),
                 Sgt => this.emit_signed_greater(layout, a, b),
+                Ule => this.emit_unsigned_at_most(layout, a, b),
                 _ => this.emit_unsigned_greater(layout, a, b),
             };
             if is_inverted { this.emit_with_splat(X86::Pxor, holds, 8, 0xff) } else { holds }
         });
         Some(self.narrow_mask(wide))
+    }
+
+    /// Fills each lane with its sign.
+    pub(super) fn emit_is_negative(&mut self, layout: VectorLayout, register: Value) -> Value {
+        match layout.lane_bits {
+            16 => self.emit_shift(X86::Psraw, register, 15),
+            32 => self.emit_shift(X86::Psrad, register, 31),
+            64 if !self.supports(X86::Pcmpgtq) => {
+                let of_halves = self.emit_shift(X86::Psrad, register, 31);
+                self.emit_pshufd(of_halves, [1, 1, 3, 3])
+            }
+            _ => {
+                let zero = self.constant_register(self.register_size(register), &[0]);
+                self.emit_signed_greater(layout, zero, register)
+            }
+        }
+    }
+
+    /// The instruction on which [`Self::emit_unsigned_at_most`] builds, if the processor has one.
+    fn at_most_instruction(&self, layout: VectorLayout) -> Option<X86> {
+        use X86::*;
+        let for_words = if self.supports(Pminuw) { Pminuw } else { Psubusw };
+        layout.pick([Some(Pminub), Some(for_words), Some(Pminud), None]).filter(|&op| self.supports(op))
+    }
+
+    /// `a <= b` if `a` is their minimum, or if nothing is left of it after subtracting `b`.
+    fn emit_unsigned_at_most(&mut self, layout: VectorLayout, a: Value, b: Value) -> Value {
+        let op = self.at_most_instruction(layout).expect("the caller has checked");
+        let result = self.emit_binary(op, a, b);
+        let expected = if op == X86::Psubusw { self.constant_register(Size::S128, &[0]) } else { a };
+        self.emit_equal(layout, result, expected)
     }
 
     fn emit_equal(&mut self, layout: VectorLayout, a: Value, b: Value) -> Value {
@@ -82,9 +131,16 @@ impl Legalizer<'_> {
     }
 
     fn emit_unsigned_greater(&mut self, layout: VectorLayout, a: Value, b: Value) -> Value {
-        let sign_bit = 1 << (layout.lane_bits - 1);
-        let a = self.emit_with_splat(X86::Pxor, a, layout.lane_bits, sign_bit);
-        let b = self.emit_with_splat(X86::Pxor, b, layout.lane_bits, sign_bit);
+        let width = layout.lane_bytes() as usize;
+        let [a, b] = [a, b].map(|register| match self.constant_bytes(register) {
+            Some(mut bytes) => {
+                for lane in bytes.chunks_mut(width) {
+                    lane[width - 1] ^= 0x80;
+                }
+                self.constant_register(self.register_size(register), &bytes)
+            }
+            None => self.emit_with_splat(X86::Pxor, register, layout.lane_bits, 1 << (layout.lane_bits - 1)),
+        });
         self.emit_signed_greater(layout, a, b)
     }
 

@@ -2,6 +2,7 @@
 
 use gepard_ir::{Constant, Flags, Type, Value};
 
+use super::shuffle::{Domain, Pick};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::vector_constants::register_image;
@@ -46,6 +47,11 @@ fn half_of(size: Size) -> Size {
 }
 
 impl Legalizer<'_> {
+    /// Whether `op` exists at `size`, and the function may use it.
+    pub(super) fn may_use(&self, op: X86, size: Size) -> bool {
+        op.exists_at(size) && self.supports_at(op, size)
+    }
+
     /// Adds any instruction, with a result of type `ty`.
     pub(super) fn emit(&mut self, machine: MachineOp, ty: Type, sources: &[Value]) -> Value {
         if machine.op.row().has(Props::EVEX)
@@ -133,18 +139,6 @@ impl Legalizer<'_> {
         self.emit_unary_imm(X86::Pshufd, source, shuffle_imm(lanes))
     }
 
-    /// Applies `unpack` to each pair of neighbouring registers. A last, odd one stays as it is.
-    pub(super) fn unpack_pairs(&mut self, unpack: X86, registers: &[Value]) -> Values {
-        let mut results = Values::new();
-        for pair in registers.chunks(2) {
-            results.push(match *pair {
-                [low, high] => self.emit_binary(unpack, low, high),
-                _ => pair[0],
-            });
-        }
-        results
-    }
-
     /// An instruction with one source, whose size and result type are given.
     pub(super) fn emit_conversion(
         &mut self,
@@ -230,30 +224,11 @@ impl Legalizer<'_> {
         self.b.constant(self.cx().aggregate(register_type(size), &bytes))
     }
 
-    /// Takes each byte from `if_true` where `mask` has all ones, and from `if_false` where it has
-    /// all zeros.
-    pub(super) fn emit_blend(&mut self, mask: Value, if_true: Value, if_false: Value) -> Value {
-        let is_zero =
-            |value| self.func().as_constant(value).is_some_and(|known| self.cx().is_zero(known));
-        if is_zero(if_false) {
-            return self.emit_binary(X86::Andps, if_true, mask);
-        }
-        if is_zero(if_true) {
-            return self.emit_binary(X86::Andnps, mask, if_false);
-        }
-        if self.register_size(mask) == Size::S512 {
-            /// The truth table of `a ? b : rm`.
-            const CHOICE: u8 = 0xca;
-            let sources = [mask, if_false, if_true];
-            return self.emit_same_size(X86::Vpternlogd, SourceSlots::ARmB, CHOICE, &sources);
-        }
-        // The bitwise instructions are used unless `vpblendvb` exists at every size.
-        if self.supports_at(X86::Vpblendvb, Size::S256) {
-            return self.emit_ternary(X86::Vpblendvb, if_false, if_true, mask);
-        }
-        let from_true = self.emit_binary(X86::Andps, if_true, mask);
-        let from_false = self.emit_binary(X86::Andnps, mask, if_false);
-        self.emit_binary(X86::Orps, from_true, from_false)
+    /// The even lanes of one register and the odd lanes of another.
+    pub(super) fn alternate_lanes(&mut self, even: Value, odd: Value, lane_bits: u32) -> Value {
+        let size = self.register_size(even);
+        let pick = |byte: usize| Pick::of([even, odd][8 * byte / lane_bits as usize % 2], byte);
+        self.shuffle_bytes((0..size.bytes() as usize).map(pick).collect(), size, Domain::Integer)
     }
 
     /// The low (0) or high (1) half of a `ymm` or `zmm` register. An `xmm` register, such as a shift

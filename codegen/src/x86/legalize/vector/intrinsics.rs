@@ -1,7 +1,7 @@
 //! The target-independent intrinsics on vectors, where an instruction or a short sequence does
 //! them.
 
-use gepard_ir::{BinOp, CastOp, Flags, FloatPredicate, Intrinsic, Type, Value};
+use gepard_ir::{BinOp, Flags, FloatPredicate, Intrinsic, Value};
 
 use super::emit::for_floats;
 use crate::x86::Op as X86;
@@ -32,10 +32,13 @@ impl Legalizer<'_> {
         use Intrinsic::*;
         let ty = self.ty(inst);
         let args = self.args(inst);
+        let layout = self.packed_layout(self.ty(args[0]))?;
+        if matches!(which, SAddOverflow | UAddOverflow | SSubOverflow | USubOverflow | SCmp | UCmp) {
+            return Some(self.expand_integer_intrinsic(which, ty, &args));
+        }
         if self.ty(args[0]) != ty {
             return None;
         }
-        let layout = self.packed_layout(ty)?;
         if let Some(op) = integer_instruction(which, layout)
             && self.supports(op)
         {
@@ -45,9 +48,27 @@ impl Legalizer<'_> {
             });
         }
         let result = match which {
-            SMax | SMin | UMax | UMin | Abs => self.expand_integer_intrinsic(which, ty, &args),
-            FShl | FShr => self.vector_funnel_shift(which, args[0], args[1], args[2])?,
-            BSwap => self.swap_bytes(layout, args[0])?,
+            UMax | UMin if layout.lane_bits == 16 => {
+                let excess = self.intrinsic(USubSat, ty, &args);
+                if which == UMax { self.binary(BinOp::Add, args[1], excess) } else { self.binary(BinOp::Sub, args[0], excess) }
+            }
+            Abs if layout.lane_bits <= 16 => {
+                let zero = self.zero(ty);
+                let negated = self.binary(BinOp::Sub, zero, args[0]);
+                self.intrinsic(if layout.lane_bits == 8 { UMin } else { SMax }, ty, &[args[0], negated])
+            }
+            UAddSat if layout.lane_bits == 32 && self.supports(X86::Pminud) => {
+                let room = self.binary_imm(BinOp::Xor, args[1], -1);
+                let limited = self.intrinsic(UMin, ty, &[args[0], room]);
+                self.binary(BinOp::Add, limited, args[1])
+            }
+            USubSat if layout.lane_bits == 32 && self.supports(X86::Pmaxud) => {
+                let limited = self.intrinsic(UMax, ty, &args);
+                self.binary(BinOp::Sub, limited, args[1])
+            }
+            SMax | SMin | UMax | UMin | Abs | SAddSat | UAddSat | SSubSat | USubSat => self.expand_integer_intrinsic(which, ty, &args),
+            FShl | FShr => self.vector_funnel_shift(which, [args[0], args[1], args[2]]),
+            BSwap => self.permute_bytes_of_lanes(args[0], |to| layout.lane_bytes() - 1 - to),
             CtPop => self.count_ones(layout, args[0]),
             Ctlz => self.count_leading_zeros(layout, args[0]),
             Cttz => self.count_zeros_at_end(args[0]),
@@ -75,10 +96,10 @@ impl Legalizer<'_> {
         // The instruction gives its second operand, `a`, if either is NaN. That is right unless `a`
         // is the NaN.
         let chosen = self.map_binary(op, b, a);
-        let a_is_nan = self.b.fcmp(FloatPredicate::Uno, a, a);
         if self.func().flags(inst).contains(Flags::NNAN) {
             return chosen;
         }
+        let a_is_nan = self.b.fcmp(FloatPredicate::Uno, a, a);
         self.b.select(a_is_nan, b, chosen)
     }
 
@@ -93,34 +114,5 @@ impl Legalizer<'_> {
                 this.emit_unary_imm(op, source, mode)
             }),
         )
-    }
-
-    /// A funnel shift by one constant, as two shifts.
-    fn vector_funnel_shift(
-        &mut self,
-        which: Intrinsic,
-        high: Value,
-        low: Value,
-        counts: Value,
-    ) -> Option<Value> {
-        let is_left = which == Intrinsic::FShl;
-        let bits = i64::from(self.bits(high));
-        let count = (self.splat_constant(counts)?.as_int()? % bits as u64) as i64;
-        if count == 0 {
-            return Some(if is_left { high } else { low });
-        }
-        let left_count = if is_left { count } else { bits - count };
-        let high = self.binary_imm(BinOp::Shl, high, left_count);
-        let low = self.binary_imm(BinOp::LShr, low, bits - left_count);
-        Some(self.binary(BinOp::Or, high, low))
-    }
-
-    /// `bswap`, as a shuffle of bytes.
-    fn swap_bytes(&mut self, layout: VectorLayout, vector: Value) -> Option<Value> {
-        let bytes = self.b.cast(CastOp::BitCast, vector, Type::vector(Type::I8, layout.bytes())?);
-        let last_in_lane = layout.lane_bytes() - 1;
-        let order: Vec<_> = (0..layout.bytes()).map(|byte| Some(byte ^ last_in_lane)).collect();
-        let swapped = self.b.shuffle(bytes, bytes, &order);
-        Some(self.b.cast(CastOp::BitCast, swapped, self.ty(vector)))
     }
 }

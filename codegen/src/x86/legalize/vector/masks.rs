@@ -13,7 +13,8 @@ use gepard_ir::{BinOp, CastOp, Constant, EntityRef, Flags, IntPredicate, Op, Typ
 
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::legalize::types::check_type;
-use crate::x86::vector_layout::{integers_like, is_mask, lane_count, vector_of};
+use crate::x86::machine_op::SourceSlots;
+use crate::x86::vector_layout::{VectorLayout, integers_like, is_mask, lane_count, vector_of};
 use crate::x86::{Op as X86, Size};
 
 impl Legalizer<'_> {
@@ -68,6 +69,22 @@ impl Legalizer<'_> {
         }
         let wide = self.wide_mask(mask);
         self.resize_wide_mask(wide, ty)
+    }
+
+    /// A vector that has `mask` in the signs of its lanes, and anything in their other bits.
+    fn mask_in_signs(&mut self, mask: Value) -> Value {
+        match self.vectors.sign_sources.get(&self.func().resolve(mask)) {
+            Some(&source) => self.func().resolve(source),
+            None => self.wide_mask(mask),
+        }
+    }
+
+    /// Likewise, with lanes of this width.
+    pub(super) fn mask_in_signs_of_width(&mut self, mask: Value, lane_bits: u32) -> Value {
+        match self.vectors.sign_sources.get(&self.func().resolve(mask)) {
+            Some(&source) if self.bits(source) == lane_bits => self.func().resolve(source),
+            _ => self.wide_mask_of_width(mask, lane_bits),
+        }
     }
 
     /// Several masks as wide masks of one width: that of the first that is not a constant.
@@ -129,16 +146,61 @@ impl Legalizer<'_> {
             let wide = self.blend_vectors(mask, if_true, if_false);
             return self.narrow_mask(wide);
         }
-        let mask = self.wide_mask_of_width(mask, self.layout(ty).lane_bits);
+        let layout = self.layout(ty);
+        if let Some(op) = self.blend_by_signs(layout)
+            && self.vectors.sign_sources.contains_key(&mask)
+        {
+            let signs = self.mask_in_signs_of_width(mask, layout.lane_bits);
+            return self.map_registers(ty, [if_false, if_true, signs], |this, [a, b, signs]| {
+                this.emit_ternary(op, a, b, signs)
+            });
+        }
+        let mask = self.wide_mask_of_width(mask, layout.lane_bits);
         self.blend_vectors(mask, if_true, if_false)
     }
 
     fn blend_vectors(&mut self, wide_mask: Value, if_true: Value, if_false: Value) -> Value {
-        self.map_registers(
-            self.ty(if_true),
-            [wide_mask, if_true, if_false],
-            |this, [mask, a, b]| this.emit_blend(mask, a, b),
-        )
+        let layout = self.layout(self.ty(if_true));
+        self.map_registers(self.ty(if_true), [wide_mask, if_true, if_false], |this, [mask, a, b]| {
+            this.emit_blend(layout, mask, a, b)
+        })
+    }
+
+    /// The instruction that chooses each lane by its sign in a third register, if there is one.
+    fn blend_by_signs(&self, layout: VectorLayout) -> Option<X86> {
+        use X86::*;
+        let variants = layout.pick([Some([Vpblendvb, Pblendvb]), None, Some([Vblendvps, Blendvps]), Some([Vblendvpd, Blendvpd])])?;
+        variants.into_iter().find(|&op| self.may_use(op, layout.size))
+    }
+
+    /// Takes each lane from `if_true` where `mask` has all ones, and from `if_false` where it has
+    /// all zeros.
+    fn emit_blend(&mut self, layout: VectorLayout, mask: Value, if_true: Value, if_false: Value) -> Value {
+        use X86::*;
+        if let Some(opposite) = self.before_xor(mask, &[0xff]) {
+            return self.emit_blend(layout, opposite, if_false, if_true);
+        }
+        if self.is_filled_with(if_false, &[0]) {
+            return self.emit_binary(Andps, if_true, mask);
+        }
+        if self.is_filled_with(if_true, &[0]) {
+            return self.emit_binary(Andnps, mask, if_false);
+        }
+        if self.is_filled_with(if_true, &[0xff]) {
+            return self.emit_binary(Orps, if_false, mask);
+        }
+        if layout.size == Size::S512 {
+            /// The truth table of `a ? b : rm`.
+            const CHOICE: u8 = 0xca;
+            return self.emit_same_size(Vpternlogd, SourceSlots::ARmB, CHOICE, &[mask, if_false, if_true]);
+        }
+        let by_bytes = self.blend_by_signs(VectorLayout { lane_bits: 8, ..layout });
+        if let Some(op) = self.blend_by_signs(layout).or(by_bytes) {
+            return self.emit_ternary(op, if_false, if_true, mask);
+        }
+        let from_true = self.emit_binary(Andps, if_true, mask);
+        let from_false = self.emit_binary(Andnps, mask, if_false);
+        self.emit_binary(Orps, from_true, from_false)
     }
 
     /// The lanes of a mask as the bits of an integer, by `pmovmskb` and its kin.
@@ -147,10 +209,10 @@ impl Legalizer<'_> {
             return self.mask_registers_to_integer(mask);
         }
         let ty = Type::int(lane_count(self.ty(mask)));
-        let mut wide = self.wide_mask(mask);
-        // There is no such instruction for lanes of 16 bits.
+        let mut wide = self.mask_in_signs(mask);
+        // There is no such instruction for lanes of 16 bits. Packing them keeps their signs.
         if self.bits(wide) == 16 {
-            wide = self.wide_mask_of_width(mask, 8);
+            wide = self.pack_halves(wide, X86::Packsswb);
         }
         let layout = self.layout(self.ty(wide));
         let op = match layout.lane_bits {
@@ -158,8 +220,7 @@ impl Legalizer<'_> {
             32 => X86::Movmskps,
             _ => X86::Movmskpd,
         };
-        // Whole `ymm` registers are used only if all three instructions take them.
-        let takes_ymm = self.supports_at(X86::Pmovmskb, Size::S256);
+        let takes_ymm = self.supports_at(op, Size::S256);
         let size = layout.size.min(if takes_ymm { Size::S256 } else { Size::S128 });
         let mut pieces = Values::new();
         for offset in (0..layout.bytes()).step_by(size.bytes() as usize) {

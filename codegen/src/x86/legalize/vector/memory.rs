@@ -4,7 +4,9 @@ use gepard_ir::{Access, Align, CastOp, Flags, Ordering, Type, Value};
 
 use crate::x86::legalize::legalizer::Outcome::{Kept, Removed, Replaced};
 use crate::x86::legalize::legalizer::{Legalizer, Outcome, Values};
-use crate::x86::vector_layout::{VectorLayout, element_bits, lane_count, vector_of};
+use crate::x86::Op as X86;
+use crate::x86::machine_op::{MachineOp, SourceSlots};
+use crate::x86::vector_layout::{VectorLayout, element_bits, lane_count, register_type, vector_of};
 
 /// How a vector gets to or from memory.
 enum Strategy {
@@ -96,11 +98,29 @@ impl Legalizer<'_> {
         Removed
     }
 
-    /// `llvm.masked.load` or `llvm.masked.gather`, lane by lane. To avoid a branch for each, a lane
-    /// that is switched off loads from a stack slot instead.
+    /// The `vmaskmov` that moves the registers of `ty` to or from `pointer`, if there is one.
+    fn masked_move(&self, ty: Type, pointer: Value, sources: SourceSlots) -> Option<MachineOp> {
+        let layout = self.packed_layout(ty).filter(|layout| layout.fills_registers())?;
+        let op = layout.pick([None, None, Some(X86::Vmaskmovps), Some(X86::Vmaskmovpd)])?;
+        let fits = self.ty(pointer) == Type::PTR && self.may_use(op, layout.size);
+        fits.then_some(MachineOp { op, size: layout.size, sources, imm: 0 })
+    }
+
+    /// `llvm.masked.load` or `llvm.masked.gather`. Without an instruction it goes lane by lane. To
+    /// avoid a branch for each, a lane that is switched off loads from a stack slot instead.
     pub(super) fn masked_load(&mut self, inst: Value) -> Value {
         let [_, pointers, mask, defaults] = self.func().unpack(inst);
         let ty = self.ty(inst);
+        if let Some(machine) = self.masked_move(ty, pointers, SourceSlots::MaskedLoad) {
+            let signs = self.mask_in_signs_of_width(mask, element_bits(ty));
+            let mut registers = Values::new();
+            for (offset, signs) in (0..).step_by(machine.size.bytes() as usize).zip(self.registers(signs)) {
+                let address = self.b.offset(Flags::NONE, pointers, offset);
+                registers.push(self.emit(machine, register_type(machine.size), &[address, signs]));
+            }
+            let loaded = self.join_registers(ty, &registers);
+            return if self.may_be_zero(defaults) { loaded } else { self.b.select(mask, loaded, defaults) };
+        }
         let element = ty.scalar();
         let dummy = self.stack_temporary(element);
         let mut lanes = Values::new();
@@ -119,6 +139,15 @@ impl Legalizer<'_> {
     pub(super) fn masked_store(&mut self, inst: Value) -> Outcome {
         let [_, values, pointers, mask] = self.func().unpack(inst);
         let ty = self.ty(values);
+        if let Some(machine) = self.masked_move(ty, pointers, SourceSlots::MaskedStore) {
+            let signs = self.mask_in_signs_of_width(mask, element_bits(ty));
+            for index in 0..self.member_count(ty) {
+                let address = self.b.offset(Flags::NONE, pointers, (index * machine.size.bytes()).into());
+                let [lanes, signs] = [values, signs].map(|vector| self.register(vector, index));
+                self.emit(machine, Type::VOID, &[lanes, address, signs]);
+            }
+            return Removed;
+        }
         let dummy = self.stack_temporary(ty.scalar());
         for index in 0..lane_count(ty) {
             let address = self.lane_address(pointers, ty.scalar(), index);

@@ -20,10 +20,13 @@ mod bitcast;
 mod build;
 mod casts;
 mod compare;
+mod divide;
 mod emit;
 mod fma;
+mod half;
 mod idioms;
 mod intrinsics;
+mod known_bits;
 mod lanes;
 mod masks;
 mod memory;
@@ -31,6 +34,7 @@ mod mmx;
 mod reduce;
 mod registers;
 mod resize;
+mod shifts;
 mod shuffle;
 mod strict;
 mod tidy;
@@ -44,6 +48,7 @@ use super::legalizer::Outcome::{Kept, Replaced};
 use super::legalizer::{Legalizer, Outcome};
 use super::operations::SignOp;
 use crate::Cause;
+use crate::x86::value_registers::HALF;
 use crate::x86::vector_layout::is_mask;
 
 impl Legalizer<'_> {
@@ -103,6 +108,10 @@ impl Legalizer<'_> {
         let ty = self.ty(inst);
         match self.func().op(inst) {
             Op::Binary(op) if is_mask(ty) => self.mask_binary(inst, op),
+            Op::Binary(op) if ty.scalar() == HALF => self.half_binary(inst, op),
+            Op::FCmp(predicate) if self.ty(self.func().operand(inst, 0)).scalar() == HALF => {
+                self.compare_halves(inst, predicate)
+            }
             Op::Binary(op) => self.vector_binary(inst, op),
             Op::FNeg => Some(self.vector_sign(inst, SignOp::Negate)),
             Op::ICmp(predicate) => self.compare_integers(inst, predicate),

@@ -1,13 +1,14 @@
 //! `llvm.vector.reduce.*`.
 //!
-//! The two halves of the vector are combined until two lanes, or an odd number, are left. Those are
+//! The two halves of the vector are combined until an odd number of lanes is left. Those are
 //! then combined as scalars. A sum or product of floats without `reassoc` must keep its order, so
 //! it is done as scalars from the start.
 
-use gepard_ir::{BinOp, Flags, IntPredicate, Intrinsic, Value};
+use gepard_ir::{BinOp, Constant, Flags, IntPredicate, Intrinsic, Type, Value};
 
+use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Legalizer;
-use crate::x86::vector_layout::{is_mask, lane_count};
+use crate::x86::vector_layout::{CHUNK_BYTES, is_mask, lane_count};
 
 /// How a reduction combines two values.
 #[derive(Clone, Copy)]
@@ -63,14 +64,19 @@ impl Legalizer<'_> {
 
         let may_reorder = start.is_none() || flags.contains(Flags::REASSOC);
         let mut lanes = lane_count(self.ty(vector));
-        while may_reorder && lanes > 2 && lanes.is_multiple_of(2) {
+        // Two floats are better combined as scalars, which need no harmless neighbours.
+        let fewest = if self.ty(vector).scalar().is_float() { 2 } else { 1 };
+        while may_reorder && lanes > fewest && lanes.is_multiple_of(2) {
+            if let Some(result) = self.reduce_by_instruction(op, vector) {
+                return result;
+            }
             lanes /= 2;
             let low = self.subvector(vector, 0, lanes);
             let high = self.subvector(vector, lanes, lanes);
             vector = self.reduction_step(op, flags, low, high);
         }
 
-        let mut result = start;
+        let mut result = start.filter(|&start| !self.is_neutral(op, start));
         for index in 0..lanes {
             let lane = self.b.extract_lane(vector, index);
             result = match result {
@@ -79,6 +85,53 @@ impl Legalizer<'_> {
             };
         }
         result.expect("a vector has at least one lane")
+    }
+
+    /// Whether the start value of a sum or product of floats changes nothing.
+    fn is_neutral(&self, op: ReductionOp, start: Value) -> bool {
+        let neutral = if matches!(op, ReductionOp::Binary(BinOp::FAdd)) { -0.0f32 } else { 1.0 };
+        match self.func().as_constant(start) {
+            Some(Constant::Float(Type::F32, bits)) => bits == neutral.to_bits().into(),
+            Some(Constant::Float(Type::F64, bits)) => bits == f64::from(neutral).to_bits(),
+            _ => false,
+        }
+    }
+
+    /// `psadbw` adds eight bytes, and `phminposuw` finds the least of eight words.
+    fn reduce_by_instruction(&mut self, op: ReductionOp, vector: Value) -> Option<Value> {
+        use X86::*;
+        let layout = self.packed_layout(self.ty(vector))?;
+        let element = self.ty(vector).scalar();
+        let bits = layout.lane_bits;
+        if let (ReductionOp::Binary(BinOp::Add), 8, 8) = (op, bits, layout.lanes) {
+            let register = self.register(vector, 0);
+            let sums = self.emit_with_splat(Psadbw, register, 8, 0);
+            let sums = self.join(self.ty(vector), &[sums]);
+            return Some(self.b.extract_lane(sums, 0));
+        }
+        if bits > 16 || layout.bytes() != CHUNK_BYTES || !self.supports(Phminposuw) {
+            return None;
+        }
+        // Flipping these bits makes the wanted lane the least unsigned one.
+        let flipped = match op {
+            ReductionOp::Intrinsic(Intrinsic::UMin) => 0,
+            ReductionOp::Intrinsic(Intrinsic::UMax) => -1,
+            ReductionOp::Intrinsic(Intrinsic::SMin) => -1 << (bits - 1),
+            ReductionOp::Intrinsic(Intrinsic::SMax) => (1 << (bits - 1)) - 1,
+            _ => return None,
+        };
+        let mut register = self.register(vector, 0);
+        if flipped != 0 {
+            register = self.emit_with_splat(Pxor, register, bits, flipped as u64);
+        }
+        if element == Type::I8 {
+            let odd_bytes = self.emit_shift(Psrlw, register, 8);
+            register = self.emit_binary(Pminub, register, odd_bytes);
+        }
+        let least = self.emit_unary(Phminposuw, register);
+        let least = self.join(self.ty(vector), &[least]);
+        let least = self.b.extract_lane(least, 0);
+        Some(self.binary_imm(BinOp::Xor, least, flipped))
     }
 
     fn subvector(&mut self, vector: Value, first: u32, count: u32) -> Value {

@@ -1,13 +1,14 @@
 //! Changes the width of a vector's lanes, for casts and for masks.
 //!
 //! Integer lanes are extended by `pmovzx` or `pmovsx` where the processor has them. Otherwise their
-//! width is doubled or halved step by step, one chunk at a time.
+//! width is doubled step by step. A truncation is a shuffle, or halves the width by packing.
 
 use gepard_ir::{Type, Value};
 
 use super::emit::{UNPACK_HIGH, UNPACK_LOW, shuffle_imm};
+use super::shuffle::{BytePicks, Domain};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
-use crate::x86::vector_layout::{VectorLayout, register_type};
+use crate::x86::vector_layout::{CHUNK_BYTES, VectorLayout, integers_like, register_type};
 use crate::x86::{Op as X86, Size};
 
 /// What the lanes hold whose width is being changed.
@@ -46,32 +47,31 @@ impl Legalizer<'_> {
         if layout.lane_bits == target.lane_bits {
             return self.reinterpret(source, to);
         }
-        if layout.lane_bits < target.lane_bits {
-            let op = extension_instruction(layout.lane_bits, target.lane_bits, kind);
-            if self.supports_at(op, target.size) {
-                return self.widening_conversion(op, source, to);
-            }
-        } else if let Some(truncated) = self.avx512_truncate(source, to) {
-            return truncated;
+        if layout.lane_bits > target.lane_bits {
+            return self.avx512_truncate(source, to).unwrap_or_else(|| self.truncate_lanes(source, to, kind));
         }
-
+        let op = extension_instruction(layout.lane_bits, target.lane_bits, kind);
+        if self.supports_at(op, target.size) {
+            return self.widening_conversion(op, source, to);
+        }
         let mut chunks = self.chunks(source);
+        let source_bits = layout.lane_bits;
         while layout.lane_bits < target.lane_bits {
+            // Up to 32 bits, a signed lane is repeated like a mask, and then shifted down once.
+            let is_repeated = kind == LaneKind::Signed && layout.lane_bits < 32;
             let mut doubled = Values::new();
             for chunk in chunks {
-                doubled.extend(self.double_lanes(layout, chunk, kind));
+                doubled.extend(self.double_lanes(layout, chunk, if is_repeated { LaneKind::Mask } else { kind }));
             }
             layout.lane_bits *= 2;
             doubled.truncate(layout.chunk_count() as usize);
-            chunks = doubled;
-        }
-        while layout.lane_bits > target.lane_bits {
-            let mut halved = Values::new();
-            for pair in chunks.chunks(2) {
-                halved.push(self.halve_lanes(layout, pair, kind));
+            if is_repeated && layout.lane_bits == target.lane_bits.min(32) {
+                let shift = if layout.lane_bits == 16 { X86::Psraw } else { X86::Psrad };
+                for chunk in &mut doubled {
+                    *chunk = self.emit_shift(shift, *chunk, layout.lane_bits - source_bits);
+                }
             }
-            layout.lane_bits /= 2;
-            chunks = halved;
+            chunks = doubled;
         }
         self.join_chunks(to, &chunks)
     }
@@ -92,35 +92,78 @@ impl Legalizer<'_> {
         [low, high]
     }
 
-    /// Packs the low halves of the lanes of one or two chunks into one chunk.
-    fn halve_lanes(&mut self, layout: VectorLayout, chunks: &[Value], kind: LaneKind) -> Value {
-        let mut chunks = Values::from_slice(chunks);
+    fn truncate_lanes(&mut self, source: Value, to: Type, kind: LaneKind) -> Value {
+        use X86::*;
+        let (layout, target) = (self.layout(self.ty(source)), self.layout(to));
+        let is_one_shuffle = layout.part_count() == 1 && self.supports_at(Pshufb, layout.size);
+        let is_one_pack = kind == LaneKind::Mask && layout.lane_bits == 2 * target.lane_bits;
+        if target.lane_bits == 32 || (is_one_shuffle && !is_one_pack) {
+            return self.pick_low_bytes(source, to);
+        }
+        let mut vector = source;
+        if layout.lane_bits == 64 {
+            vector = self.pick_low_bytes(source, integers_like(to, 32));
+        }
+        // Packing saturates, so each lane must first be in the range of its result.
+        let bits = self.layout(self.ty(vector)).lane_bits;
+        let is_signed = kind == LaneKind::Mask || (target.lane_bits == 16 && !self.supports(Packusdw));
         if kind != LaneKind::Mask {
-            for chunk in &mut chunks {
-                *chunk = self.avoid_saturation(layout, *chunk);
-            }
+            vector = self.map_registers(self.ty(vector), [vector], |this, [register]| {
+                if this.significant_bits(register, bits) + u32::from(is_signed) <= target.lane_bits {
+                    register
+                } else if is_signed {
+                    let raised = this.emit_shift(Pslld, register, 16);
+                    this.emit_shift(Psrad, raised, 16)
+                } else {
+                    this.emit_with_splat(Pand, register, bits, (1 << target.lane_bits) - 1)
+                }
+            });
         }
-        let low = chunks[0];
-        let high = chunks[chunks.len() - 1];
-        match layout.lane_bits {
-            64 => self.emit_binary_imm(X86::Shufps, low, high, shuffle_imm([0, 2, 0, 2])),
-            32 => self.emit_binary(X86::Packssdw, low, high),
-            _ if kind == LaneKind::Mask => self.emit_binary(X86::Packsswb, low, high),
-            _ => self.emit_binary(X86::Packuswb, low, high),
+        if bits == 32 {
+            let fits_signed = is_signed || target.lane_bits == 8;
+            vector = self.pack_halves(vector, if fits_signed { Packssdw } else { Packusdw });
         }
+        if target.lane_bits == 8 {
+            vector = self.pack_halves(vector, if is_signed { Packsswb } else { Packuswb });
+        }
+        self.reinterpret(vector, to)
     }
 
-    /// The packing instructions saturate, so this extends the low half of each lane over the whole:
-    /// with its sign for `packssdw`, and with zeros for `packuswb`.
-    fn avoid_saturation(&mut self, layout: VectorLayout, chunk: Value) -> Value {
-        match layout.lane_bits {
-            16 => self.emit_with_splat(X86::Pand, chunk, 16, 0xff),
-            32 => {
-                let raised = self.emit_shift(X86::Pslld, chunk, 16);
-                self.emit_shift(X86::Psrad, raised, 16)
+    /// A truncation as a shuffle.
+    fn pick_low_bytes(&mut self, source: Value, to: Type) -> Value {
+        let target = self.layout(to);
+        let registers = self.registers(source);
+        let mut results = Values::new();
+        for first in (0..target.lanes).step_by(target.lanes_per_register() as usize) {
+            let mut picks = BytePicks::new();
+            for lane in first..target.lanes.min(first + target.lanes_per_register()) {
+                let end = picks.len() + target.lane_bytes() as usize;
+                self.pick_lane(&mut picks, source, &registers, lane);
+                picks.truncate(end);
             }
-            _ => chunk,
+            results.push(self.shuffle_bytes(picks, target.size, Domain::Integer));
         }
+        self.join_registers(to, &results)
+    }
+
+    /// Halves the width of the lanes by `pack`, which saturates.
+    pub(super) fn pack_halves(&mut self, vector: Value, pack: X86) -> Value {
+        let layout = self.layout(self.ty(vector));
+        let packs_ymm = layout.bytes() > Size::S256.bytes() && self.supports_at(pack, Size::S256);
+        let bytes = if packs_ymm { Size::S256.bytes() } else { CHUNK_BYTES };
+        let mut pieces = Values::new();
+        for offset in (0..layout.bytes()).step_by(2 * bytes as usize) {
+            let low = self.bytes_from(vector, offset, bytes);
+            let has_high = offset + bytes < layout.bytes();
+            let high = if has_high { self.bytes_from(vector, offset + bytes, bytes) } else { low };
+            let mut packed = self.emit_binary(pack, low, high);
+            if packs_ymm {
+                // Each chunk has been packed on its own.
+                packed = self.emit_unary_imm(X86::Vpermq, packed, shuffle_imm([0, 2, 1, 3]));
+            }
+            pieces.push(packed);
+        }
+        self.join_pieces(integers_like(self.ty(vector), layout.lane_bits / 2), pieces, bytes)
     }
 
     /// Applies an instruction that fills a whole register from the first bytes of a smaller one.

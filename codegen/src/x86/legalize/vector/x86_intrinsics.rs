@@ -71,10 +71,6 @@ impl Legalizer<'_> {
         Some(size)
     }
 
-    fn may_use(&self, op: X86, size: Size) -> bool {
-        op.exists_at(size) && self.supports_at(op, size)
-    }
-
     /// The intrinsics that only compute, given the [`stem`] of their name.
     pub(super) fn computing_intrinsic(&mut self, stem: &str, ty: Type, args: &[Value]) -> Option<Value> {
         use X86::*;

@@ -54,6 +54,9 @@ impl LegalityChecker<'_> {
         require!(has_size, "`{name}` does not exist at {} bits", 8 * size.bytes());
 
         let mut needed = op.required_features(size);
+        if sources == SourceSlots::Load && matches!(op, X86::Vbroadcastss | X86::Vbroadcastsd) {
+            needed = X86::Vbroadcastf128.required_features(size);
+        }
         if evex != Evex::NONE || row.has(Props::EVEX) {
             let mut fields = EvexFields::NONE;
             fields.mask_number = (evex.masking != Masking::None).into();
@@ -110,7 +113,10 @@ impl LegalityChecker<'_> {
             };
             let RegType { class, size } = self.regs.register(self.func.ty(value));
             require!(class == wanted, "{what} of `{name}` needs a {wanted:?} register");
-            require!(size <= machine.size.max(Size::S128), "{what} of `{name}` is too wide");
+            // These clear the rest of a larger register.
+            let may_be_wider = role == OperandRole::Source(Slot::Dst)
+                && matches!(machine.op, X86::MovdToVector | X86::Movq | X86::MovupsZeroing);
+            require!(may_be_wider || size <= machine.size.max(Size::S128), "{what} of `{name}` is too wide");
         }
         Ok(())
     }

@@ -105,7 +105,7 @@ impl Legalizer<'_> {
     }
 
     /// Whether `value` is a constant that is zero or undefined.
-    pub(super) fn may_be_zero(&self, value: Value) -> bool {
+    pub(in crate::x86::legalize) fn may_be_zero(&self, value: Value) -> bool {
         let constant = self.func().as_constant(value);
         constant.is_some_and(|constant| constant.is_undefined() || self.cx().is_zero(constant))
     }

@@ -6,7 +6,9 @@ use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Legalizer;
 use crate::x86::legalize::vector::emit::for_floats;
 use crate::x86::legalize::vector::fma::{FusedSigns, ScalarOrPacked};
-use crate::x86::vector_layout::{CHUNK_BYTES, lane_count};
+use crate::x86::machine_op::{MachineOp, SourceSlots};
+use crate::x86::value_registers::working_size;
+use crate::x86::vector_layout::{CHUNK_BYTES, lane_count, vector_of};
 
 impl Legalizer<'_> {
     /// The operand of `value` if it is an `fneg`.
@@ -118,6 +120,17 @@ impl Legalizer<'_> {
                     _ => return None,
                 }
             }
+            Op::Cast(op @ (CastOp::SiToFp | CastOp::UiToFp)) => {
+                let integer = self.func().operand(scalar, 0);
+                let op = match op {
+                    CastOp::SiToFp => for_floats(ty, Cvtsi2ss, Cvtsi2sd)?,
+                    _ => for_floats(ty, Vcvtusi2ss, Vcvtusi2sd)?,
+                };
+                let size = working_size(self.ty(integer));
+                let machine = MachineOp { op, size, sources: SourceSlots::ARm, imm: 0 };
+                let fits = matches!(self.ty(integer), Type::I32 | Type::I64) && self.supports_at(op, size);
+                return fits.then(|| self.b.inst(machine.pack(), ty, Flags::NONE, &[vector, integer]));
+            }
             Op::Intrinsic(Intrinsic::Fma, ..) => {
                 let args = self.args(scalar);
                 let [a, b, addend] =
@@ -137,6 +150,17 @@ impl Legalizer<'_> {
         };
         let source = self.in_lowest_lane(source);
         self.on_vectors(op, ty, &[vector, source])
+    }
+
+    /// The bits of a float that is extracted from a vector, which `pextrd` and `pextrq` take directly.
+    pub(super) fn bits_of_lane(&mut self, inst: Value) -> Option<Value> {
+        let lane = self.func().operand(inst, 0);
+        let [vector, index] = self.operands_of(lane, Op::ExtractElement)?;
+        if !self.ty(inst).is_int() || self.packed_layout(self.ty(vector)).is_none() {
+            return None;
+        }
+        let integers = self.b.cast(CastOp::BitCast, vector, vector_of(self.ty(inst), lane_count(self.ty(vector))));
+        Some(self.b.inst(Op::ExtractElement, self.ty(inst), Flags::NONE, &[integers, index]))
     }
 
     /// A vector of one chunk that begins with a `float` or `double`.

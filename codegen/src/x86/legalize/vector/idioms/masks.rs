@@ -30,6 +30,9 @@ impl Legalizer<'_> {
         predicate: IntPredicate,
     ) -> Option<Value> {
         let [a, b] = self.func().unpack(inst);
+        if predicate.is_equality() && !self.ty(a).is_vector() {
+            return self.test_for_zero(predicate, a, b);
+        }
         if !self.cx().is_zero(self.func().as_constant(b)?) {
             return None;
         }
@@ -46,6 +49,14 @@ impl Legalizer<'_> {
         let [condition, if_true, if_false] = self.func().unpack(inst);
         if !is_mask(self.ty(condition)) || !self.layout(ty).is_packed {
             return None;
+        }
+        // Blends test the sign for being set.
+        if let Some([signed, bound]) = self.operands_of(condition, Op::ICmp(IntPredicate::Sgt))
+            && self.splat_number(bound) == Some(-1)
+            && signed != if_true
+        {
+            let is_negative = self.icmp_imm(IntPredicate::Slt, signed, 0);
+            return Some(self.b.select(is_negative, if_false, if_true));
         }
         match self.func().op(condition) {
             Op::ICmp(predicate) if ty.scalar().is_int() => {

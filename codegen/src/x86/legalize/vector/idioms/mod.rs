@@ -15,6 +15,7 @@
 mod floats;
 mod integers;
 mod masks;
+mod tests_for_zero;
 
 use gepard_ir::{BinOp, CastOp, EntityRef, Flags, Intrinsic, Op, Type, Value};
 
@@ -24,7 +25,7 @@ use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::legalize::types::check_type;
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::vector_layout::{CHUNK_BYTES, element_bits, lane_count};
-use crate::x86::{Op as X86, Size};
+use crate::x86::{Op as X86, Props, Size};
 
 /// A vector's lanes as the results of a `shufflevector`.
 struct Shuffle {
@@ -82,8 +83,11 @@ impl Legalizer<'_> {
         if let Op::ICmp(predicate) = op {
             return self.comparison_idiom(inst, predicate);
         }
+        if !func.ty(inst).is_vector() {
+            return if op == Op::Cast(CastOp::BitCast) { self.bits_of_lane(inst) } else { None };
+        }
         let has_layout = |ty: Type| !ty.is_vector() || self.try_layout(ty).is_some();
-        if !func.ty(inst).is_vector() || !types_of(func, inst).all(has_layout) {
+        if !types_of(func, inst).all(has_layout) {
             return None;
         }
         match op {
@@ -119,6 +123,13 @@ impl Legalizer<'_> {
         let machine = MachineOp::of(self.func(), inst).expect("it is a machine operation");
         let ty = self.ty(inst);
         let operands: Values = self.func().operands(inst).collect();
+        if machine.sources == SourceSlots::Test {
+            return self.split_test(machine, [operands[0], operands[1]]);
+        }
+        if machine.op.row().has(Props::SIZED) {
+            let register = self.register(operands[0], 0);
+            return self.emit(machine, ty, &[register, operands[1]]);
+        }
         let mut results = Values::new();
         for index in 0..self.member_count(ty) {
             let mut sources = operands.clone();

@@ -9,6 +9,7 @@
 //! |---|---|
 //! | `picks`, `plan` | the description of a shuffle, and the search |
 //! | `patterns`, `avx512` | the shuffles that one instruction does |
+//! | `loads` | those that a load does |
 //! | `within`, `sse2` | splitting those that stay within their chunks |
 //! | `across` | splitting those that do not |
 //!
@@ -19,6 +20,7 @@
 
 mod across;
 mod avx512;
+mod loads;
 mod patterns;
 mod picks;
 mod plan;
@@ -33,8 +35,9 @@ use self::picks::{CHUNK, Picks, vector_size};
 use self::plan::{Input, Node, Planner, Step};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
+use crate::x86::table::RmSize;
 use crate::x86::vector_layout::{VectorLayout, is_mask, lane_count, register_type};
-use crate::x86::{Op as X86, Size, Slot};
+use crate::x86::{Op as X86, Props, Size, Slot};
 
 /// How many nested searches compare their options, with optimization. One more finds little, and
 /// takes ten times as long for the worst masks.
@@ -153,8 +156,13 @@ impl Legalizer<'_> {
     /// A register of `size` that begins with these bytes.
     pub(super) fn shuffle_bytes(&mut self, picks: BytePicks, size: Size, domain: Domain) -> Value {
         let depth = if self.options.optimize { SEARCH_DEPTH } else { 0 };
-        let mut planner = Planner::new(self.regs.processor, domain, depth);
         let composed = self.compose(&picks);
+        if self.options.optimize
+            && let Some(loaded) = self.shuffle_by_loading(composed.as_ref().unwrap_or(&picks), size)
+        {
+            return loaded;
+        }
+        let mut planner = Planner::new(self.regs.processor, domain, depth);
         let mut options = SmallVec::<[Picks; 2]>::new();
         for option in composed.iter().chain([&picks]) {
             options.push(self.add_inputs(&mut planner, option));
@@ -211,11 +219,7 @@ impl Legalizer<'_> {
         if let Some(bytes) = self.constant_bytes(register) {
             return Step::Constant(bytes);
         }
-        let zero_from = match MachineOp::of(self.func(), register).map(|machine| machine.op) {
-            Some(X86::MovdToVector) => 4,
-            Some(X86::MovqToVector | X86::Movq) => 8,
-            _ => CHUNK,
-        };
+        let zero_from = MachineOp::of(self.func(), register).map_or(CHUNK, written_bytes);
         Step::Input(Input { value: register, zero_from })
     }
 
@@ -300,4 +304,18 @@ impl Legalizer<'_> {
 /// Appends `pick` for each byte of one lane.
 pub(super) fn pad(picks: &mut BytePicks, layout: VectorLayout, pick: Pick<Value>) {
     picks.resize(picks.len() + layout.lane_bytes() as usize, pick);
+}
+
+/// How many bytes of the first chunk of its result an instruction computes. It clears the others.
+fn written_bytes(MachineOp { op, size, sources, .. }: MachineOp) -> usize {
+    let row = op.row();
+    let bytes = match op {
+        X86::MovdToVector | X86::MovqToVector | X86::Movq => row.rm_bytes(size),
+        // The truncations of AVX-512 and `vcvtps2ph`, whose `rm` is their result.
+        _ if sources == SourceSlots::A && matches!(row.rm_size, RmSize::Fraction(_)) => row.rm_bytes(size),
+        _ if row.has(Props::NARROWS_TWICE) => size.bytes() / 4,
+        _ if row.has(Props::NARROWS) => size.bytes() / 2,
+        _ => size.bytes().max(CHUNK as u32),
+    };
+    CHUNK.min(bytes as usize)
 }
