@@ -31,6 +31,8 @@ const MAX_COST: u32 = 4;
 const MAX_COST_IF_FORCED: u32 = 16;
 /// The cost of a speculated load, in the same units. It is slower than arithmetic.
 const LOAD_COST: u32 = 2;
+/// The cost of a select of vectors, which first has to spread its condition over a register.
+const VECTOR_SELECT_COST: u32 = 4;
 /// The most that the second of two merged tests may cost: an `add` and an `icmp`.
 const MAX_SECOND_TEST_COST: u32 = 2;
 /// The most predecessors of a block whose phis are edited. Each edit scans their operands, so this
@@ -179,23 +181,23 @@ impl Converter<'_> {
         Some(total)
     }
 
-    /// How many phis of `join` have different values for two predecessors. `None` if the join is
-    /// too wide, or if one of them is an aggregate, which makes a poor select.
-    fn select_count(&self, join: Block, a: Block, b: Block) -> Option<u32> {
+    /// The cost of a select for each phi of `join` that differs for two predecessors. `None` if the
+    /// join is too wide, or if one of them is an aggregate, which makes a poor select.
+    fn select_cost(&self, join: Block, a: Block, b: Block) -> Option<u32> {
         let func = &*self.rw.func;
         if !self.has_few_predecessors(join) {
             return None;
         }
-        let mut count = 0;
+        let mut cost = 0;
         for phi in func.phis(join) {
             if func.incoming_from(phi, a) != func.incoming_from(phi, b) {
                 if func.ty(phi).is_aggregate() {
                     return None;
                 }
-                count += 1;
+                cost += if func.ty(phi).is_vector() { VECTOR_SELECT_COST } else { 1 };
             }
         }
-        Some(count)
+        Some(cost)
     }
 
     /// Moves all of `block` but its terminator ahead of the instruction `before`.
@@ -282,7 +284,7 @@ impl Converter<'_> {
             };
             work += self.speculation_cost(arm, end)?;
         }
-        let mut selects = self.select_count(hammock.join, hammock.true_side, hammock.false_side)?;
+        let mut selects = self.select_cost(hammock.join, hammock.true_side, hammock.false_side)?;
         if stores.is_some() {
             selects += 1;
         }
@@ -370,7 +372,7 @@ impl Converter<'_> {
             && tested == tested_value(func, func.operand(second.inst, 0))
             && target != head
             && self.has_few_predecessors(target)
-            && self.select_count(shared, head, middle) == Some(0)
+            && self.select_cost(shared, head, middle) == Some(0)
             && self
                 .speculation_cost(middle, second.inst)
                 .is_some_and(|c| c <= MAX_SECOND_TEST_COST);

@@ -636,7 +636,7 @@ impl Inst {
         let rm = self.reg(Slot::Rm);
         let only_compares = self.reg(Slot::Dst) == Reg::NONE;
         let folded = match (self.form(), slot) {
-            _ if self.has(Props::MEM_FORM_DIFFERS) || !self.has_room_for_address() => return None,
+            _ if self.names_later_lane() || !self.has_room_for_address() => return None,
             (Form::Reg, Slot::Rm) => self.mem(address),
             (Form::Reg, Slot::A) if self.commutes() => self.a(rm).mem(address),
             (Form::Reg, Slot::A) if self.has(Props::A_IN_MEMORY) => self.a(rm).to_mem(address),
@@ -646,6 +646,12 @@ impl Inst {
             _ => return None,
         };
         folded.encoding().map(|_| folded)
+    }
+
+    /// Whether the immediate chooses another lane of `rm` than the first, which is the only one that
+    /// the `Mem` form can take.
+    pub(crate) fn names_later_lane(&self) -> bool {
+        self.has(Props::MEM_FORM_DIFFERS) && self.imm >> 6 != 0
     }
 
     /// This instruction writing `address` in place of its result, if it has such a form.

@@ -5,7 +5,7 @@ use gepard_ir::{Attr, Builder, Context, EntityRef, Features, Function, Position,
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::vector::BytePicks;
+use super::vector::byte_picks::BytePicks;
 use crate::x86::value_registers::ValueRegisters;
 use crate::x86::{Op as X86, Size};
 

@@ -1,6 +1,8 @@
 //! Loads, stores, inline expansions of `memcpy` and `memset`, and dynamic `alloca`s.
 
-use gepard_ir::{Access, Align, BinOp, Constant, Features, Intrinsic, KnownMd, Op, Ordering, Type, Value};
+use gepard_ir::{
+    Access, Align, BinOp, Constant, Features, Intrinsic, KnownMd, Op, Ordering, Type, Value,
+};
 use smallvec::SmallVec;
 
 use super::Selection;

@@ -28,7 +28,9 @@ pub(super) fn rewrite(cx: &Context, source: &InlineAsm) -> Result<Option<InlineA
     }
     let template = String::from_utf8_lossy(cx.bytes(source.template));
     let is_named = |name: &String| {
-        let named_in = |text: &str| text.match_indices(name).any(|(at, _)| !text[..at].ends_with(['x', 'y', 'z']));
+        let named_in = |text: &str| {
+            text.match_indices(name).any(|(at, _)| !text[..at].ends_with(['x', 'y', 'z']))
+        };
         named_in(&template) || named_in(&constraints)
     };
     let names = (0..MMX_REGISTERS).rev().map(|number| format!("mm{number}"));
@@ -47,7 +49,8 @@ pub(super) fn rewrite(cx: &Context, source: &InlineAsm) -> Result<Option<InlineA
         let register = if is_mmx_operand(entry) {
             entries.push(format!("{}x", &entry[..entry.len() - codes.len()]));
             let name = fixed_register(codes).map(String::from).or_else(|| free.next());
-            let name = name.ok_or_else(|| Cause::unsupported("assembly with over 8 MMX operands"))?;
+            let name =
+                name.ok_or_else(|| Cause::unsupported("assembly with over 8 MMX operands"))?;
             Some(format!("{sigil}{name}"))
         } else {
             entries.push(entry.to_owned());
@@ -56,7 +59,9 @@ pub(super) fn rewrite(cx: &Context, source: &InlineAsm) -> Result<Option<InlineA
         };
         let operand = format!("${{{index}:x}}");
         match &register {
-            Some(register) if entry.starts_with('=') => after += &copy("movq2dq", register, &operand),
+            Some(register) if entry.starts_with('=') => {
+                after += &copy("movq2dq", register, &operand)
+            }
             Some(register) => before += &copy("movdq2q", &operand, register),
             None => {}
         }
@@ -78,7 +83,8 @@ fn is_mmx_operand(entry: &str) -> bool {
     let codes = entry.trim_start_matches(MODIFIERS);
     // An operand that is in memory already, and may stay there, needs no register.
     let stays_in_memory = entry.contains('*') && codes.contains('m');
-    fixed_register(codes).is_some() || (codes.contains('y') && !codes.contains('{') && !stays_in_memory)
+    fixed_register(codes).is_some()
+        || (codes.contains('y') && !codes.contains('{') && !stays_in_memory)
 }
 
 /// `template` with the name of each operand that has one of `registers`, for `$n` and `${n:q}`.
@@ -93,7 +99,8 @@ fn substitute(template: &str, registers: &[Option<String>]) -> String {
         };
         let (reference, tail) = reference.split_at(length);
         let number = reference.trim_matches(['{', '}']).split(':').next().unwrap_or_default();
-        result += &match number.parse().ok().and_then(|index: usize| registers.get(index)?.as_ref()) {
+        result += &match number.parse().ok().and_then(|index: usize| registers.get(index)?.as_ref())
+        {
             Some(register) => format!("{text}{register}"),
             None => format!("{text}${reference}"),
         };

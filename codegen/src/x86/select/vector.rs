@@ -9,7 +9,9 @@ use crate::mir::{Reg, RegClass, RelocTarget};
 use crate::x86::machine_op::{MachineOp, OperandRole, SourceSlots};
 use crate::x86::table::EvexOptions;
 use crate::x86::value_registers::RegType;
-use crate::x86::{Address, Cond, Evex, Form, Inst, Masking, Op as X86, Props, Rounding, Size, Slot};
+use crate::x86::{
+    Address, Cond, Evex, Form, Inst, Masking, Op as X86, Props, Rounding, Size, Slot,
+};
 
 /// A machine operation with its operands sorted by what they are for.
 struct Operation {
@@ -134,7 +136,9 @@ impl Selection<'_> {
             X86::Pmovmskb => size.bytes(),
             X86::Movmskps => size.bytes() / 4,
             X86::Movmskpd => size.bytes() / 8,
-            X86::Pextrb | X86::Pextrw | X86::Pextrd | X86::MovdFromVector => 8 * op.row().rm_bytes(size),
+            X86::Pextrb | X86::Pextrw | X86::Pextrd | X86::MovdFromVector => {
+                8 * op.row().rm_bytes(size)
+            }
             _ => return None,
         })
     }
@@ -284,8 +288,7 @@ impl Selection<'_> {
         if u64::from(folded.memory_bytes()) > self.cx.store_size(self.func.ty(load)) {
             return false;
         }
-        // From memory, `insertps` takes the first lane, whichever its immediate names.
-        if folded.op == X86::Insertps && folded.imm >> 6 != 0 {
+        if folded.names_later_lane() {
             return false;
         }
         let register_bytes = u64::from(folded.size.max(Size::S128).bytes());

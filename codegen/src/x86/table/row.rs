@@ -51,7 +51,7 @@ bitflags! {
         const RESULT_IN_MEMORY = 1 << 14;
         /// A comparison whose `MemReg` form is its `Reg` form with `a` in memory.
         const A_IN_MEMORY = 1 << 15;
-        /// The `Mem` form means something else than the `Reg` form with `rm` in memory.
+        /// The top two bits of the immediate choose a lane of `rm`, but not in the `Mem` form.
         const MEM_FORM_DIFFERS = 1 << 16;
         /// Computes its address, and does not access it.
         const ADDRESS_ONLY = 1 << 17;

@@ -71,6 +71,8 @@ const EXTENSIONS: &[Extension] = &[
     extension("avx512vpopcntdqvl", "avx512vl,avx512vpopcntdq"),
     extension("avx512bf16", "avx512bf16"),
     extension("avx512vlbf16", "avx512vl,avx512bf16"),
+    extension("avx512fp16", "avx512vl,avx512fp16"),
+    extension("avx512vlfp16", "avx512vl,avx512fp16"),
     extension("avx512vp2intersect", "avx512vp2intersect"),
     extension("avx512vlvp2intersect", "avx512vl,avx512vp2intersect"),
     extension("gfni", "gfni,avx512vl,avx512bw"),

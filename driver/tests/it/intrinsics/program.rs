@@ -47,14 +47,14 @@ impl Program {
         for (index, Case { call, features }) in cases.iter().enumerate() {
             let expression = call.expression(|at, ty| format!("ARGUMENT({at}, {ty})"));
             let params = call.list(|at, ty| format!("{ty} a{at}"), "char *slots");
-            writeln!(source, "CASE(case{index}, \"{features}\", ({params}), {expression})").unwrap();
+            writeln!(source, "CASE(case{index}, \"{features}\", ({params}), {expression})")
+                .unwrap();
             writeln!(table, "case{index},").unwrap();
         }
 
         let folder = Folder::new();
         folder.add("calls.c", format!("{source}void *const cases[] = {{\n{table}}};"));
         folder.add("case.h", include_str!("case.h"));
-        folder.shell("cp calls.c case.h /tmp/simd/"); // TEMP
         let checks = if requested().is_some() { "--verify-each" } else { "" };
         folder.shell(&format!(
             "clang-22 -w -O2 -Xclang -disable-llvm-passes -c -emit-llvm calls.c

@@ -30,6 +30,9 @@ const NOT_COMPARED: &[&str] = &[
     "_mm_getcsr",
     "_mm_extracti_si64",
     "_mm_inserti_si64",
+    // LLVM 22 swaps the sources of these when it optimizes. Their forms with rounding are compared.
+    "_mask_sqrt_s",
+    "_maskz_sqrt_s",
 ];
 
 #[test]
@@ -56,7 +59,10 @@ fn agree_with_clangs() {
     if !lacking.is_empty() {
         eprintln!("skipped some calls: this processor lacks {lacking:?}");
     }
-    folder.add("trials.h", format!("{}const struct trial trials[] = {{\n{trials}}};", callers.source));
+    folder.add(
+        "trials.h",
+        format!("{}const struct trial trials[] = {{\n{trials}}};", callers.source),
+    );
     folder.add("compare.c", include_str!("compare.c"));
     folder.shell("clang-22 -O1 -c compare.c");
 

@@ -33,14 +33,18 @@ impl Legalizer<'_> {
             BinOp::Add => layout.pick(ADD),
             BinOp::Sub => layout.pick(SUBTRACT),
             BinOp::And | BinOp::Or | BinOp::Xor => {
-                return Some(self.map_registers(ty, [a, b], |this, [a, b]| this.emit_logic(op, a, b)));
+                return Some(
+                    self.map_registers(ty, [a, b], |this, [a, b]| this.emit_logic(op, a, b)),
+                );
             }
             BinOp::FAdd => for_floats(ty, Addps, Addpd)?,
             BinOp::FSub => for_floats(ty, Subps, Subpd)?,
             BinOp::FMul => for_floats(ty, Mulps, Mulpd)?,
             BinOp::FDiv => for_floats(ty, Divps, Divpd)?,
             BinOp::Mul => return Some(self.vector_multiply(layout, a, b)),
-            _ if op.is_shift() && layout.is_packed => return Some(self.vector_shift(op, layout, a, b)),
+            _ if op.is_shift() && layout.is_packed => {
+                return Some(self.vector_shift(op, layout, a, b));
+            }
             BinOp::UDiv | BinOp::SDiv | BinOp::URem | BinOp::SRem if layout.is_packed => {
                 return self.divide_by_splat(op, a, b);
             }
@@ -55,7 +59,11 @@ impl Legalizer<'_> {
         if op == BinOp::And {
             for [inverted, other] in [[a, b], [b, a]] {
                 if let Some(source) = self.before_xor(inverted, &[0xff]) {
-                    return self.emit_binary(self.bitwise_instruction(Pandn, Andnps), source, other);
+                    return self.emit_binary(
+                        self.bitwise_instruction(Pandn, Andnps),
+                        source,
+                        other,
+                    );
                 }
             }
             return self.emit_binary(self.bitwise_instruction(Pand, Andps), a, b);
@@ -177,7 +185,8 @@ impl Legalizer<'_> {
             if self.significant_bits(factor, 64) > 32 {
                 let high = self.emit_shift(Psrlq, factor, 32);
                 let cross = self.emit_binary(Pmuludq, high, other);
-                crossed = Some(crossed.map_or(cross, |first| self.emit_binary(Paddq, first, cross)));
+                crossed =
+                    Some(crossed.map_or(cross, |first| self.emit_binary(Paddq, first, cross)));
             }
         }
         let product = self.emit_binary(Pmuludq, a, b);

@@ -26,7 +26,11 @@ impl Legalizer<'_> {
             let raised = this.emit_shift(Psllw, counts, 8);
             let sums = this.emit_binary(Paddb, raised, counts);
             let of_words = this.emit_shift(Psrlw, sums, 8);
-            if layout.lane_bits == 16 { of_words } else { this.emit_with_splat(Pmaddwd, of_words, 16, 1) }
+            if layout.lane_bits == 16 {
+                of_words
+            } else {
+                this.emit_with_splat(Pmaddwd, of_words, 16, 1)
+            }
         })
     }
 
@@ -49,7 +53,12 @@ impl Legalizer<'_> {
     }
 
     /// For each byte, `low` of its low nibble plus `high` of its high nibble.
-    fn sum_over_nibbles(&mut self, register: Value, low: fn(u8) -> u8, high: fn(u8) -> u8) -> Value {
+    fn sum_over_nibbles(
+        &mut self,
+        register: Value,
+        low: fn(u8) -> u8,
+        high: fn(u8) -> u8,
+    ) -> Value {
         let size = self.register_size(register);
         let [low_nibbles, high_nibbles] = self.split_fields(register, 4, 0x0f);
         let [low, high] = [(low, low_nibbles), (high, high_nibbles)].map(|(entry, nibbles)| {
@@ -81,7 +90,8 @@ impl Legalizer<'_> {
         let ty = self.ty(vector);
         let in_bytes = self.map_registers(ty, [vector], |this, [mut register]| {
             if this.supports(X86::Pshufb) {
-                return this.sum_over_nibbles(register, u8::reverse_bits, |it| it.reverse_bits() >> 4);
+                return this
+                    .sum_over_nibbles(register, u8::reverse_bits, |it| it.reverse_bits() >> 4);
             }
             for (width, even_bits) in EVEN_FIELDS {
                 let [even, odd] = this.split_fields(register, width, even_bits);
@@ -90,6 +100,10 @@ impl Legalizer<'_> {
             }
             register
         });
-        if layout.lane_bits == 8 { in_bytes } else { self.intrinsic(Intrinsic::BSwap, ty, &[in_bytes]) }
+        if layout.lane_bits == 8 {
+            in_bytes
+        } else {
+            self.intrinsic(Intrinsic::BSwap, ty, &[in_bytes])
+        }
     }
 }

@@ -7,7 +7,7 @@
 
 use gepard_ir::{Align, CastOp, Constant, Flags, IntPredicate, Op, Type, Value};
 
-use super::shuffle::{BytePicks, Domain, Pick, pad};
+use super::byte_picks::{BytePicks, Domain, Pick, pad};
 use crate::x86::legalize::legalizer::Outcome::{Kept, Replaced};
 use crate::x86::legalize::legalizer::{Legalizer, Outcome, Values};
 use crate::x86::machine_op::MachineOp;

@@ -46,8 +46,12 @@ impl Legalizer<'_> {
         // Unsigned lanes are cheaper to test for "at most" than for "less".
         let has_minimum = self.at_most_instruction(layout).is_some();
         let (predicate, b) = match (predicate, number) {
-            (Ult, Some(bound)) if has_minimum && bound != 0 => (Ule, self.int(self.ty(b), bound - 1)),
-            (Ugt, Some(bound)) if has_minimum && bound != -1 => (Uge, self.int(self.ty(b), bound + 1)),
+            (Ult, Some(bound)) if has_minimum && bound != 0 => {
+                (Ule, self.int(self.ty(b), bound - 1))
+            }
+            (Ugt, Some(bound)) if has_minimum && bound != -1 => {
+                (Uge, self.int(self.ty(b), bound + 1))
+            }
             _ => (predicate, b),
         };
 
@@ -58,8 +62,11 @@ impl Legalizer<'_> {
             _ => matches!(predicate, Ne | Sge | Sle),
         };
         let predicate = if is_inverted { predicate.inverse() } else { predicate };
-        let (predicate, operands) =
-            if matches!(predicate, Slt | Ult | Uge) { (predicate.swapped(), [b, a]) } else { (predicate, [a, b]) };
+        let (predicate, operands) = if matches!(predicate, Slt | Ult | Uge) {
+            (predicate.swapped(), [b, a])
+        } else {
+            (predicate, [a, b])
+        };
 
         let wide = self.map_registers(ty, operands, |this, [a, b]| {
             let holds = match predicate {
@@ -93,14 +100,17 @@ impl Legalizer<'_> {
     fn at_most_instruction(&self, layout: VectorLayout) -> Option<X86> {
         use X86::*;
         let for_words = if self.supports(Pminuw) { Pminuw } else { Psubusw };
-        layout.pick([Some(Pminub), Some(for_words), Some(Pminud), None]).filter(|&op| self.supports(op))
+        layout
+            .pick([Some(Pminub), Some(for_words), Some(Pminud), None])
+            .filter(|&op| self.supports(op))
     }
 
     /// `a <= b` if `a` is their minimum, or if nothing is left of it after subtracting `b`.
     fn emit_unsigned_at_most(&mut self, layout: VectorLayout, a: Value, b: Value) -> Value {
         let op = self.at_most_instruction(layout).expect("the caller has checked");
         let result = self.emit_binary(op, a, b);
-        let expected = if op == X86::Psubusw { self.constant_register(Size::S128, &[0]) } else { a };
+        let expected =
+            if op == X86::Psubusw { self.constant_register(Size::S128, &[0]) } else { a };
         self.emit_equal(layout, result, expected)
     }
 
@@ -139,7 +149,12 @@ impl Legalizer<'_> {
                 }
                 self.constant_register(self.register_size(register), &bytes)
             }
-            None => self.emit_with_splat(X86::Pxor, register, layout.lane_bits, 1 << (layout.lane_bits - 1)),
+            None => self.emit_with_splat(
+                X86::Pxor,
+                register,
+                layout.lane_bits,
+                1 << (layout.lane_bits - 1),
+            ),
         });
         self.emit_signed_greater(layout, a, b)
     }

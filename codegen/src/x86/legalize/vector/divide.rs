@@ -10,11 +10,17 @@ use crate::x86::reciprocal::Reciprocal;
 
 impl Legalizer<'_> {
     /// `udiv`, `sdiv`, `urem` or `srem`.
-    pub(super) fn divide_by_splat(&mut self, op: BinOp, dividend: Value, divisors: Value) -> Option<Value> {
+    pub(super) fn divide_by_splat(
+        &mut self,
+        op: BinOp,
+        dividend: Value,
+        divisors: Value,
+    ) -> Option<Value> {
         let divisor = self.splat_constant(divisors)?;
         let is_signed = matches!(op, BinOp::SDiv | BinOp::SRem);
         let is_negative = is_signed && divisor.as_signed()? < 0;
-        let magnitude = if is_signed { divisor.as_signed()?.unsigned_abs() } else { divisor.as_int()? };
+        let magnitude =
+            if is_signed { divisor.as_signed()?.unsigned_abs() } else { divisor.as_int()? };
         if magnitude < 2 || (self.bits(dividend) == 64 && !magnitude.is_power_of_two()) {
             return None;
         }
@@ -80,9 +86,11 @@ impl Legalizer<'_> {
             }
             // The even and the odd lanes are multiplied apart, in lanes twice as wide.
             let (multiply, lower) = if bits == 8 { (Pmullw, Psrlw) } else { (Pmuludq, Psrlq) };
-            let even = if bits == 8 { this.emit_with_splat(Pand, register, 16, 0xff) } else { register };
+            let even =
+                if bits == 8 { this.emit_with_splat(Pand, register, 16, 0xff) } else { register };
             let odd = this.emit_shift(lower, register, bits);
-            let [even, odd] = [even, odd].map(|lanes| this.emit_with_splat(multiply, lanes, 2 * bits, factor));
+            let [even, odd] =
+                [even, odd].map(|lanes| this.emit_with_splat(multiply, lanes, 2 * bits, factor));
             let even = this.emit_shift(lower, even, bits);
             this.alternate_lanes(even, odd, bits)
         })

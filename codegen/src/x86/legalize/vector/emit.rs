@@ -2,7 +2,7 @@
 
 use gepard_ir::{Constant, Flags, Type, Value};
 
-use super::shuffle::{Domain, Pick};
+use super::byte_picks::{Domain, Pick};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::vector_constants::register_image;
@@ -126,7 +126,11 @@ impl Legalizer<'_> {
     /// `ptest` or its kin: an `i32` that is 1 if `cond` holds afterwards, and otherwise 0.
     pub(super) fn emit_test(&mut self, op: X86, cond: Cond, a: Value, b: Value) -> Value {
         let size = self.register_size(a);
-        self.emit(MachineOp { op, size, sources: SourceSlots::Test, imm: cond as u8 }, Type::I32, &[a, b])
+        self.emit(
+            MachineOp { op, size, sources: SourceSlots::Test, imm: cond as u8 },
+            Type::I32,
+            &[a, b],
+        )
     }
 
     /// A shift by an immediate.

@@ -14,7 +14,11 @@ const CURRENT_ROUNDING: u8 = 4;
 
 impl Legalizer<'_> {
     /// `fpext` or `fptrunc` between a scalar `half` and a `float`.
-    pub(in crate::x86::legalize) fn convert_scalar_half(&mut self, source: Value, to: Type) -> Option<Value> {
+    pub(in crate::x86::legalize) fn convert_scalar_half(
+        &mut self,
+        source: Value,
+        to: Type,
+    ) -> Option<Value> {
         let op = match (self.ty(source), to) {
             _ if !self.supports(X86::Vcvtph2ps) => return None,
             (HALF, Type::F32) => CastOp::FpExt,
@@ -42,7 +46,12 @@ impl Legalizer<'_> {
             }
             (Type::F32, HALF) => {
                 let size = self.layout(from).size;
-                let machine = MachineOp { op: X86::Vcvtps2ph, size, sources: SourceSlots::A, imm: CURRENT_ROUNDING };
+                let machine = MachineOp {
+                    op: X86::Vcvtps2ph,
+                    size,
+                    sources: SourceSlots::A,
+                    imm: CURRENT_ROUNDING,
+                };
                 let piece = register_type(Size::holding(CHUNK_BYTES.max(size.bytes() / 2)));
                 let mut pieces = Values::new();
                 for register in self.registers(source) {
@@ -70,7 +79,11 @@ impl Legalizer<'_> {
         Some(self.b.cast(CastOp::FpTrunc, result, self.ty(inst)))
     }
 
-    pub(super) fn compare_halves(&mut self, inst: Value, predicate: FloatPredicate) -> Option<Value> {
+    pub(super) fn compare_halves(
+        &mut self,
+        inst: Value,
+        predicate: FloatPredicate,
+    ) -> Option<Value> {
         let [a, b] = self.operands_as_floats(inst)?;
         let flags = self.func().flags(inst);
         Some(self.b.inst(Op::FCmp(predicate), self.ty(inst), flags, &[a, b]))

@@ -33,7 +33,8 @@ impl Legalizer<'_> {
         let ty = self.ty(inst);
         let args = self.args(inst);
         let layout = self.packed_layout(self.ty(args[0]))?;
-        if matches!(which, SAddOverflow | UAddOverflow | SSubOverflow | USubOverflow | SCmp | UCmp) {
+        if matches!(which, SAddOverflow | UAddOverflow | SSubOverflow | USubOverflow | SCmp | UCmp)
+        {
             return Some(self.expand_integer_intrinsic(which, ty, &args));
         }
         if self.ty(args[0]) != ty {
@@ -50,12 +51,20 @@ impl Legalizer<'_> {
         let result = match which {
             UMax | UMin if layout.lane_bits == 16 => {
                 let excess = self.intrinsic(USubSat, ty, &args);
-                if which == UMax { self.binary(BinOp::Add, args[1], excess) } else { self.binary(BinOp::Sub, args[0], excess) }
+                if which == UMax {
+                    self.binary(BinOp::Add, args[1], excess)
+                } else {
+                    self.binary(BinOp::Sub, args[0], excess)
+                }
             }
             Abs if layout.lane_bits <= 16 => {
                 let zero = self.zero(ty);
                 let negated = self.binary(BinOp::Sub, zero, args[0]);
-                self.intrinsic(if layout.lane_bits == 8 { UMin } else { SMax }, ty, &[args[0], negated])
+                self.intrinsic(
+                    if layout.lane_bits == 8 { UMin } else { SMax },
+                    ty,
+                    &[args[0], negated],
+                )
             }
             UAddSat if layout.lane_bits == 32 && self.supports(X86::Pminud) => {
                 let room = self.binary_imm(BinOp::Xor, args[1], -1);
@@ -66,7 +75,9 @@ impl Legalizer<'_> {
                 let limited = self.intrinsic(UMax, ty, &args);
                 self.binary(BinOp::Sub, limited, args[1])
             }
-            SMax | SMin | UMax | UMin | Abs | SAddSat | UAddSat | SSubSat | USubSat => self.expand_integer_intrinsic(which, ty, &args),
+            SMax | SMin | UMax | UMin | Abs | SAddSat | UAddSat | SSubSat | USubSat => {
+                self.expand_integer_intrinsic(which, ty, &args)
+            }
             FShl | FShr => self.vector_funnel_shift(which, [args[0], args[1], args[2]]),
             BSwap => self.permute_bytes_of_lanes(args[0], |to| layout.lane_bytes() - 1 - to),
             CtPop => self.count_ones(layout, args[0]),

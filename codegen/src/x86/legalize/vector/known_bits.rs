@@ -2,7 +2,7 @@
 
 use gepard_ir::Value;
 
-use super::shuffle::Pick;
+use super::byte_picks::Pick;
 use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Legalizer;
 use crate::x86::machine_op::{MachineOp, SourceSlots};
@@ -40,17 +40,25 @@ impl Legalizer<'_> {
         match (machine.op, lane_bits) {
             (Pand | Andps, _) | (Pminuw, 16) | (Pminud, 32) => of_operand(0).min(of_operand(1)),
             (Por | Pxor, _) => of_operand(0).max(of_operand(1)),
-            (Paddw, 16) | (Paddd, 32) | (Paddq, 64) => lane_bits.min(of_operand(0).max(of_operand(1)) + 1),
+            (Paddw, 16) | (Paddd, 32) | (Paddq, 64) => {
+                lane_bits.min(of_operand(0).max(of_operand(1)) + 1)
+            }
             (Psrlw, 16) | (Psrld, 32) | (Psrlq, 64) if machine.sources == SourceSlots::AImm => {
                 of_operand(0).saturating_sub(machine.imm.into())
             }
             (Pmovzxbw, 16) | (Pmovzxbd, 32) | (Pmovzxbq, 64) => 8,
             (Pmovzxwd, 32) | (Pmovzxwq, 64) | (Psadbw, 32 | 64) => 16,
             (Pmovzxdq, 64) => 32,
-            (Punpcklbw | Punpckhbw, 16) | (Punpcklwd | Punpckhwd, 32) | (Punpckldq | Punpckhdq, 64)
+            (Punpcklbw | Punpckhbw, 16)
+            | (Punpcklwd | Punpckhwd, 32)
+            | (Punpckldq | Punpckhdq, 64)
                 if of_operand(1) == 0 =>
             {
-                self.significant_bits_within(self.func().operand(register, 0), lane_bits / 2, depth - 1)
+                self.significant_bits_within(
+                    self.func().operand(register, 0),
+                    lane_bits / 2,
+                    depth - 1,
+                )
             }
             _ => lane_bits,
         }

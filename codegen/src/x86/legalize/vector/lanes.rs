@@ -2,7 +2,7 @@
 
 use gepard_ir::{Align, BinOp, Flags, IntPredicate, Intrinsic, Type, Value};
 
-use super::shuffle::{Domain, Pick};
+use super::byte_picks::{Domain, Pick};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::value_registers::{is_sse_float, working_size};

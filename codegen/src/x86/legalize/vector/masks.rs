@@ -161,21 +161,34 @@ impl Legalizer<'_> {
 
     fn blend_vectors(&mut self, wide_mask: Value, if_true: Value, if_false: Value) -> Value {
         let layout = self.layout(self.ty(if_true));
-        self.map_registers(self.ty(if_true), [wide_mask, if_true, if_false], |this, [mask, a, b]| {
-            this.emit_blend(layout, mask, a, b)
-        })
+        self.map_registers(
+            self.ty(if_true),
+            [wide_mask, if_true, if_false],
+            |this, [mask, a, b]| this.emit_blend(layout, mask, a, b),
+        )
     }
 
     /// The instruction that chooses each lane by its sign in a third register, if there is one.
     fn blend_by_signs(&self, layout: VectorLayout) -> Option<X86> {
         use X86::*;
-        let variants = layout.pick([Some([Vpblendvb, Pblendvb]), None, Some([Vblendvps, Blendvps]), Some([Vblendvpd, Blendvpd])])?;
+        let variants = layout.pick([
+            Some([Vpblendvb, Pblendvb]),
+            None,
+            Some([Vblendvps, Blendvps]),
+            Some([Vblendvpd, Blendvpd]),
+        ])?;
         variants.into_iter().find(|&op| self.may_use(op, layout.size))
     }
 
     /// Takes each lane from `if_true` where `mask` has all ones, and from `if_false` where it has
     /// all zeros.
-    fn emit_blend(&mut self, layout: VectorLayout, mask: Value, if_true: Value, if_false: Value) -> Value {
+    fn emit_blend(
+        &mut self,
+        layout: VectorLayout,
+        mask: Value,
+        if_true: Value,
+        if_false: Value,
+    ) -> Value {
         use X86::*;
         if let Some(opposite) = self.before_xor(mask, &[0xff]) {
             return self.emit_blend(layout, opposite, if_false, if_true);
@@ -192,7 +205,12 @@ impl Legalizer<'_> {
         if layout.size == Size::S512 {
             /// The truth table of `a ? b : rm`.
             const CHOICE: u8 = 0xca;
-            return self.emit_same_size(Vpternlogd, SourceSlots::ARmB, CHOICE, &[mask, if_false, if_true]);
+            return self.emit_same_size(
+                Vpternlogd,
+                SourceSlots::ARmB,
+                CHOICE,
+                &[mask, if_false, if_true],
+            );
         }
         let by_bytes = self.blend_by_signs(VectorLayout { lane_bits: 8, ..layout });
         if let Some(op) = self.blend_by_signs(layout).or(by_bytes) {

@@ -2,9 +2,9 @@
 
 use gepard_ir::{Access, Align, CastOp, Flags, Ordering, Type, Value};
 
+use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Outcome::{Kept, Removed, Replaced};
 use crate::x86::legalize::legalizer::{Legalizer, Outcome, Values};
-use crate::x86::Op as X86;
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::vector_layout::{VectorLayout, element_bits, lane_count, register_type, vector_of};
 
@@ -114,12 +114,18 @@ impl Legalizer<'_> {
         if let Some(machine) = self.masked_move(ty, pointers, SourceSlots::MaskedLoad) {
             let signs = self.mask_in_signs_of_width(mask, element_bits(ty));
             let mut registers = Values::new();
-            for (offset, signs) in (0..).step_by(machine.size.bytes() as usize).zip(self.registers(signs)) {
+            for (offset, signs) in
+                (0..).step_by(machine.size.bytes() as usize).zip(self.registers(signs))
+            {
                 let address = self.b.offset(Flags::NONE, pointers, offset);
                 registers.push(self.emit(machine, register_type(machine.size), &[address, signs]));
             }
             let loaded = self.join_registers(ty, &registers);
-            return if self.may_be_zero(defaults) { loaded } else { self.b.select(mask, loaded, defaults) };
+            return if self.may_be_zero(defaults) {
+                loaded
+            } else {
+                self.b.select(mask, loaded, defaults)
+            };
         }
         let element = ty.scalar();
         let dummy = self.stack_temporary(element);
@@ -142,7 +148,8 @@ impl Legalizer<'_> {
         if let Some(machine) = self.masked_move(ty, pointers, SourceSlots::MaskedStore) {
             let signs = self.mask_in_signs_of_width(mask, element_bits(ty));
             for index in 0..self.member_count(ty) {
-                let address = self.b.offset(Flags::NONE, pointers, (index * machine.size.bytes()).into());
+                let address =
+                    self.b.offset(Flags::NONE, pointers, (index * machine.size.bytes()).into());
                 let [lanes, signs] = [values, signs].map(|vector| self.register(vector, index));
                 self.emit(machine, Type::VOID, &[lanes, address, signs]);
             }

@@ -15,7 +15,12 @@ const PSHUFB_BITS: u64 = 0x87;
 
 impl Legalizer<'_> {
     /// Rewrites a call of the intrinsic that has these words after `llvm.x86`.
-    pub(super) fn mmx_intrinsic(&mut self, words: &[&str], ty: Type, args: &[Value]) -> Option<Outcome> {
+    pub(super) fn mmx_intrinsic(
+        &mut self,
+        words: &[&str],
+        ty: Type,
+        args: &[Value],
+    ) -> Option<Outcome> {
         let mmx = vector_of(Type::I64, 1);
         let ["mmx" | "sse" | "ssse3", name @ ..] = words else { return None };
         if ty != mmx && !args.iter().any(|&arg| self.ty(arg) == mmx) {
@@ -42,7 +47,9 @@ impl Legalizer<'_> {
                 let word = self.b.extract_lane(words, index);
                 Some(Replaced(self.zext_or_trunc(word, ty)))
             }
-            ("pinsrw", &[lanes, word, index]) if types == [mmx, Type::I32, Type::I32] && ty == mmx => {
+            ("pinsrw", &[lanes, word, index])
+                if types == [mmx, Type::I32, Type::I32] && ty == mmx =>
+            {
                 let index = self.func().as_int(index)? as u32 % 4;
                 let words = self.as_lanes_of(Type::I16, lanes);
                 let word = self.zext_or_trunc(word, Type::I16);
@@ -53,7 +60,11 @@ impl Legalizer<'_> {
                 // The upper halves are cleared, so that they raise no exception and set no bit.
                 let mut widened = Values::new();
                 for &arg in args {
-                    widened.push(if self.ty(arg) == mmx { self.with_zero_upper_half(arg) } else { arg });
+                    widened.push(if self.ty(arg) == mmx {
+                        self.with_zero_upper_half(arg)
+                    } else {
+                        arg
+                    });
                 }
                 let wide_type = if ty == mmx { register_type(Size::S128) } else { ty };
                 let result = self.mmx_computation(&stem, wide_type, &widened)?;

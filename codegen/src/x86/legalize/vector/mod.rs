@@ -18,6 +18,7 @@ mod avx512;
 mod bit_counts;
 mod bitcast;
 mod build;
+pub(super) mod byte_picks;
 mod casts;
 mod compare;
 mod divide;
@@ -43,7 +44,6 @@ mod x86_intrinsics;
 use gepard_ir::{CastOp, Function, Intrinsic, Op, Type, Value};
 
 use self::reduce::ReductionOp;
-pub(super) use self::shuffle::BytePicks;
 use super::legalizer::Outcome::{Kept, Replaced};
 use super::legalizer::{Legalizer, Outcome};
 use super::operations::SignOp;

@@ -4,11 +4,11 @@
 //! then combined as scalars. A sum or product of floats without `reassoc` must keep its order, so
 //! it is done as scalars from the start.
 
-use gepard_ir::{BinOp, Constant, Flags, IntPredicate, Intrinsic, Type, Value};
+use gepard_ir::{BinOp, CastOp, Constant, Flags, IntPredicate, Intrinsic, Type, Value};
 
 use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Legalizer;
-use crate::x86::vector_layout::{CHUNK_BYTES, is_mask, lane_count};
+use crate::x86::vector_layout::{CHUNK_BYTES, is_mask, lane_count, vector_of};
 
 /// How a reduction combines two values.
 #[derive(Clone, Copy)]
@@ -58,6 +58,17 @@ impl Legalizer<'_> {
             ReductionOp::Binary(BinOp::Or) if is_mask(self.ty(vector)) => {
                 let bits = self.mask_to_integer(vector);
                 return self.icmp_imm(IntPredicate::Ne, bits, 0);
+            }
+            ReductionOp::Binary(BinOp::Mul)
+                if self.bits(vector) == 8 && lane_count(self.ty(vector)).is_multiple_of(2) =>
+            {
+                // Only words can be multiplied, and the low byte of a product needs only low bytes.
+                let pairs = vector_of(Type::I16, lane_count(self.ty(vector)) / 2);
+                let even = self.b.cast(CastOp::BitCast, vector, pairs);
+                let odd = self.binary_imm(BinOp::LShr, even, 8);
+                let products = self.binary(BinOp::Mul, even, odd);
+                let product = self.intrinsic(Intrinsic::ReduceMul, Type::I16, &[products]);
+                return self.zext_or_trunc(product, Type::I8);
             }
             _ => {}
         }

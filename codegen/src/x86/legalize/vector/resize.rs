@@ -5,8 +5,8 @@
 
 use gepard_ir::{Type, Value};
 
+use super::byte_picks::{BytePicks, Domain};
 use super::emit::{UNPACK_HIGH, UNPACK_LOW, shuffle_imm};
-use super::shuffle::{BytePicks, Domain};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::vector_layout::{CHUNK_BYTES, VectorLayout, integers_like, register_type};
 use crate::x86::{Op as X86, Size};
@@ -48,7 +48,9 @@ impl Legalizer<'_> {
             return self.reinterpret(source, to);
         }
         if layout.lane_bits > target.lane_bits {
-            return self.avx512_truncate(source, to).unwrap_or_else(|| self.truncate_lanes(source, to, kind));
+            return self
+                .avx512_truncate(source, to)
+                .unwrap_or_else(|| self.truncate_lanes(source, to, kind));
         }
         let op = extension_instruction(layout.lane_bits, target.lane_bits, kind);
         if self.supports_at(op, target.size) {
@@ -61,7 +63,11 @@ impl Legalizer<'_> {
             let is_repeated = kind == LaneKind::Signed && layout.lane_bits < 32;
             let mut doubled = Values::new();
             for chunk in chunks {
-                doubled.extend(self.double_lanes(layout, chunk, if is_repeated { LaneKind::Mask } else { kind }));
+                doubled.extend(self.double_lanes(
+                    layout,
+                    chunk,
+                    if is_repeated { LaneKind::Mask } else { kind },
+                ));
             }
             layout.lane_bits *= 2;
             doubled.truncate(layout.chunk_count() as usize);
@@ -106,10 +112,12 @@ impl Legalizer<'_> {
         }
         // Packing saturates, so each lane must first be in the range of its result.
         let bits = self.layout(self.ty(vector)).lane_bits;
-        let is_signed = kind == LaneKind::Mask || (target.lane_bits == 16 && !self.supports(Packusdw));
+        let is_signed =
+            kind == LaneKind::Mask || (target.lane_bits == 16 && !self.supports(Packusdw));
         if kind != LaneKind::Mask {
             vector = self.map_registers(self.ty(vector), [vector], |this, [register]| {
-                if this.significant_bits(register, bits) + u32::from(is_signed) <= target.lane_bits {
+                if this.significant_bits(register, bits) + u32::from(is_signed) <= target.lane_bits
+                {
                     register
                 } else if is_signed {
                     let raised = this.emit_shift(Pslld, register, 16);

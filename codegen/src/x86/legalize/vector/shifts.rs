@@ -6,7 +6,7 @@
 use gepard_ir::{BinOp, Constant, IntPredicate, Intrinsic, Type, Value};
 
 use super::arithmetic::{ADD, SUBTRACT};
-use super::shuffle::{BytePicks, Domain, Pick};
+use super::byte_picks::{BytePicks, Domain, Pick};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::vector_layout::{CHUNK_BYTES, VectorLayout, lane_count, vector_of};
@@ -16,7 +16,13 @@ use crate::x86::{Op as X86, Size};
 const COUNT_BYTES: usize = 8;
 
 impl Legalizer<'_> {
-    pub(super) fn vector_shift(&mut self, op: BinOp, layout: VectorLayout, value: Value, counts: Value) -> Value {
+    pub(super) fn vector_shift(
+        &mut self,
+        op: BinOp,
+        layout: VectorLayout,
+        value: Value,
+        counts: Value,
+    ) -> Value {
         let ty = self.ty(value);
         let known = self.constant_counts(counts);
         if let Some([count, others @ ..]) = known.as_deref()
@@ -39,7 +45,8 @@ impl Legalizer<'_> {
             (_, None, _) if op == BinOp::AShr && (is_uniform || layout.lane_bits == 64) => {
                 // Shift logically, and extend the sign from its new place: `(x ^ sign) - sign`.
                 let sign_bits = self.power_of_two(ty, layout.lane_bits - 1);
-                let [shifted, signs] = [value, sign_bits].map(|it| self.binary(BinOp::LShr, it, counts));
+                let [shifted, signs] =
+                    [value, sign_bits].map(|it| self.binary(BinOp::LShr, it, counts));
                 let flipped = self.binary(BinOp::Xor, shifted, signs);
                 self.binary(BinOp::Sub, flipped, signs)
             }
@@ -73,7 +80,13 @@ impl Legalizer<'_> {
         Some(lanes)
     }
 
-    fn shift_by_constant(&mut self, op: BinOp, layout: VectorLayout, register: Value, count: u32) -> Value {
+    fn shift_by_constant(
+        &mut self,
+        op: BinOp,
+        layout: VectorLayout,
+        register: Value,
+        count: u32,
+    ) -> Value {
         use X86::*;
         let bits = layout.lane_bits;
         match (op, uniform_shift(op, layout)) {
@@ -145,7 +158,12 @@ impl Legalizer<'_> {
         result
     }
 
-    fn replace_lanes(&mut self, old: Value, new: Value, is_replaced: impl Fn(usize) -> bool) -> Value {
+    fn replace_lanes(
+        &mut self,
+        old: Value,
+        new: Value,
+        is_replaced: impl Fn(usize) -> bool,
+    ) -> Value {
         let lanes = lane_count(self.ty(old));
         let source = |lane: u32| Some(if is_replaced(lane as usize) { lanes + lane } else { lane });
         self.b.shuffle(old, new, &(0..lanes).map(source).collect::<Vec<_>>())
@@ -162,7 +180,8 @@ impl Legalizer<'_> {
             for lane in first..layout.lanes.min(first + per_chunk) {
                 let count = self.count_in_lane(counts, lane);
                 let shifted = self.emit_binary(instruction, *chunk, count);
-                picks.extend((picks.len()..picks.len() + width).map(|byte| Pick::of(shifted, byte)));
+                picks
+                    .extend((picks.len()..picks.len() + width).map(|byte| Pick::of(shifted, byte)));
             }
             *chunk = self.shuffle_bytes(picks, Size::S128, Domain::Integer);
         }
@@ -177,8 +196,12 @@ impl Legalizer<'_> {
             let odd_counts = this.emit_shift(Psrld, counts, 16);
             // A word must not have its neighbour on the side from which bits come in.
             let (instruction, even, odd) = match op {
-                BinOp::Shl => (Vpsllvd, register, this.emit_with_splat(Pand, register, 32, 0xffff_0000)),
-                BinOp::LShr => (Vpsrlvd, this.emit_with_splat(Pand, register, 32, 0xffff), register),
+                BinOp::Shl => {
+                    (Vpsllvd, register, this.emit_with_splat(Pand, register, 32, 0xffff_0000))
+                }
+                BinOp::LShr => {
+                    (Vpsrlvd, this.emit_with_splat(Pand, register, 32, 0xffff), register)
+                }
                 _ => {
                     let raised = this.emit_shift(Pslld, register, 16);
                     (Vpsravd, this.emit_shift(Psrad, raised, 16), register)
@@ -207,7 +230,11 @@ impl Legalizer<'_> {
 /// Rotations and funnel shifts.
 impl Legalizer<'_> {
     /// `fshl` or `fshr`.
-    pub(super) fn vector_funnel_shift(&mut self, which: Intrinsic, [high, low, counts]: [Value; 3]) -> Value {
+    pub(super) fn vector_funnel_shift(
+        &mut self,
+        which: Intrinsic,
+        [high, low, counts]: [Value; 3],
+    ) -> Value {
         let (ty, bits) = (self.ty(high), self.bits(high));
         let Some(count) = self.splat_constant(counts).and_then(|count| count.as_int()) else {
             return self.expand_integer_intrinsic(which, ty, &[high, low, counts]);
@@ -232,13 +259,22 @@ impl Legalizer<'_> {
     }
 
     /// Makes each byte of each lane the one of that lane which `source` names.
-    pub(super) fn permute_bytes_of_lanes(&mut self, vector: Value, source: impl Fn(u32) -> u32) -> Value {
+    pub(super) fn permute_bytes_of_lanes(
+        &mut self,
+        vector: Value,
+        source: impl Fn(u32) -> u32,
+    ) -> Value {
         let layout = self.layout(self.ty(vector));
         let (width, size) = (layout.lane_bytes(), layout.size);
         let mut registers = Values::new();
         for register in self.registers(vector) {
-            let pick = |to: u32| Pick::of(register, (to - to % width + source(to % width)) as usize);
-            registers.push(self.shuffle_bytes((0..size.bytes()).map(pick).collect(), size, Domain::Integer));
+            let pick =
+                |to: u32| Pick::of(register, (to - to % width + source(to % width)) as usize);
+            registers.push(self.shuffle_bytes(
+                (0..size.bytes()).map(pick).collect(),
+                size,
+                Domain::Integer,
+            ));
         }
         self.join_registers(self.ty(vector), &registers)
     }
@@ -247,9 +283,14 @@ impl Legalizer<'_> {
     /// rotated register. Code that is written with intrinsics has no other way to rotate.
     pub(super) fn as_rotation(&mut self, a: Value, b: Value) -> Option<Value> {
         use X86::*;
-        let by_immediate = |value| MachineOp::of(self.func(), value).filter(|it| it.sources == SourceSlots::AImm);
+        let by_immediate =
+            |value| MachineOp::of(self.func(), value).filter(|it| it.sources == SourceSlots::AImm);
         let [first, second] = [by_immediate(a)?, by_immediate(b)?];
-        let [left, right] = if matches!(first.op, Psllw | Pslld | Psllq) { [first, second] } else { [second, first] };
+        let [left, right] = if matches!(first.op, Psllw | Pslld | Psllq) {
+            [first, second]
+        } else {
+            [second, first]
+        };
         let bits = match (left.op, right.op) {
             (Psllw, Psrlw) => 16,
             (Pslld, Psrld) => 32,
@@ -257,8 +298,10 @@ impl Legalizer<'_> {
             _ => return None,
         };
         let [source, other] = [a, b].map(|shift| self.unwrapped(self.func().operand(shift, 0)));
-        let has_instruction = self.rotates_by_shuffle(left.imm.into()) || (bits >= 32 && self.has_avx512());
-        if source != other || u32::from(left.imm) + u32::from(right.imm) != bits || !has_instruction {
+        let has_instruction =
+            self.rotates_by_shuffle(left.imm.into()) || (bits >= 32 && self.has_avx512());
+        if source != other || u32::from(left.imm) + u32::from(right.imm) != bits || !has_instruction
+        {
             return None;
         }
         let ty = vector_of(Type::int(bits), 8 * left.size.bytes() / bits);

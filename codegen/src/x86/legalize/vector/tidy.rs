@@ -79,7 +79,11 @@ impl Legalizer<'_> {
     /// Whether `inst` may depend on more than the low 8 bytes of the register `operand`.
     fn reads_upper_bytes(&self, inst: Value, operand: Value) -> bool {
         use X86::*;
-        let is_long = |ty: Type| ty.is_aggregate() || self.cx().store_size(ty) > 8 || (ty.is_vector() && self.packed_layout(ty).is_none());
+        let is_long = |ty: Type| {
+            ty.is_aggregate()
+                || self.cx().store_size(ty) > 8
+                || (ty.is_vector() && self.packed_layout(ty).is_none())
+        };
         match (self.func().op(inst), MachineOp::of(self.func(), inst).map(|it| it.op)) {
             (_, Some(Movq | MovqFromVector | MovdFromVector | Punpcklqdq)) => false,
             (_, Some(Copy)) | (Op::InsertValue | Op::Select, _) => is_long(self.ty(inst)),

@@ -72,7 +72,12 @@ impl Legalizer<'_> {
     }
 
     /// The intrinsics that only compute, given the [`stem`] of their name.
-    pub(super) fn computing_intrinsic(&mut self, stem: &str, ty: Type, args: &[Value]) -> Option<Value> {
+    pub(super) fn computing_intrinsic(
+        &mut self,
+        stem: &str,
+        ty: Type,
+        args: &[Value],
+    ) -> Option<Value> {
         use X86::*;
         let either = |with_vex, legacy| if self.supports(with_vex) { with_vex } else { legacy };
         let (op, args) = match (stem, args) {
@@ -108,7 +113,8 @@ impl Legalizer<'_> {
     fn instruction(&mut self, op: X86, ty: Type, mut args: &[Value]) -> Option<Value> {
         let row = op.row();
         let left_to_selection = Props::EFFECT | Props::WRITES_FLAGS | Props::GENERAL_RM;
-        if !row.has(Props::VECTOR) || row.has(left_to_selection | Props::MASK_REG | Props::MASK_RM) {
+        if !row.has(Props::VECTOR) || row.has(left_to_selection | Props::MASK_REG | Props::MASK_RM)
+        {
             return None;
         }
         let mut imm = 0;
@@ -116,7 +122,8 @@ impl Legalizer<'_> {
             imm = self.func().as_int(*args.split_off_last()?)? as u8;
         }
         let layout = row.encoding(Form::Reg)?.operands;
-        let field_of = |wanted| layout.iter().find(|&&(_, slot)| slot == wanted).map(|&(field, _)| field);
+        let field_of =
+            |wanted| layout.iter().find(|&&(_, slot)| slot == wanted).map(|&(field, _)| field);
         let (slots, order): (_, &[usize]) = match (field_of(Slot::Rm), field_of(Slot::B)) {
             (None, _) if row.has(Props::TIED) => return None,
             (None, _) => (SourceSlots::A, &[0]),
@@ -171,7 +178,13 @@ impl Legalizer<'_> {
     }
 
     /// `pslli.d` is `pslld` with a scalar count, and so on.
-    fn shift_by_scalar(&mut self, stem: &str, ty: Type, lanes: Value, count: Value) -> Option<Value> {
+    fn shift_by_scalar(
+        &mut self,
+        stem: &str,
+        ty: Type,
+        lanes: Value,
+        count: Value,
+    ) -> Option<Value> {
         let (shift, lane) = stem.split_once('i')?;
         let op = *X86::named(&[shift, lane].concat()).first()?;
         let size = self.vector_size_of(ty, &[lanes])?;
@@ -196,7 +209,12 @@ impl Legalizer<'_> {
     }
 
     /// `vfmaddsub`, which is `vfmsubadd` if its addend is negated.
-    fn alternating_multiply_add(&mut self, stem: &str, ty: Type, args: [Value; 3]) -> Option<Value> {
+    fn alternating_multiply_add(
+        &mut self,
+        stem: &str,
+        ty: Type,
+        args: [Value; 3],
+    ) -> Option<Value> {
         use X86::*;
         let [a, b, addend] = args;
         self.vector_size_of(ty, &args)?;
@@ -251,8 +269,10 @@ impl Legalizer<'_> {
             }
             (1, &[old, base, indices, mask, scale]) => {
                 let lanes = stem.strip_prefix("gather")?;
-                imm = self.func().as_int(scale).filter(|scale| matches!(scale, 1 | 2 | 4 | 8))? as u8;
-                let mnemonic = [if lanes.len() == 2 { "pgather" } else { "gather" }, lanes].concat();
+                imm =
+                    self.func().as_int(scale).filter(|scale| matches!(scale, 1 | 2 | 4 | 8))? as u8;
+                let mnemonic =
+                    [if lanes.len() == 2 { "pgather" } else { "gather" }, lanes].concat();
                 (mnemonic, SourceSlots::Gather, vec![old, base, indices, mask])
             }
             _ => return None,

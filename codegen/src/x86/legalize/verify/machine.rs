@@ -116,7 +116,10 @@ impl LegalityChecker<'_> {
             // These clear the rest of a larger register.
             let may_be_wider = role == OperandRole::Source(Slot::Dst)
                 && matches!(machine.op, X86::MovdToVector | X86::Movq | X86::MovupsZeroing);
-            require!(may_be_wider || size <= machine.size.max(Size::S128), "{what} of `{name}` is too wide");
+            require!(
+                may_be_wider || size <= machine.size.max(Size::S128),
+                "{what} of `{name}` is too wide"
+            );
         }
         Ok(())
     }

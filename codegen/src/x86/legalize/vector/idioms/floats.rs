@@ -128,8 +128,10 @@ impl Legalizer<'_> {
                 };
                 let size = working_size(self.ty(integer));
                 let machine = MachineOp { op, size, sources: SourceSlots::ARm, imm: 0 };
-                let fits = matches!(self.ty(integer), Type::I32 | Type::I64) && self.supports_at(op, size);
-                return fits.then(|| self.b.inst(machine.pack(), ty, Flags::NONE, &[vector, integer]));
+                let fits =
+                    matches!(self.ty(integer), Type::I32 | Type::I64) && self.supports_at(op, size);
+                return fits
+                    .then(|| self.b.inst(machine.pack(), ty, Flags::NONE, &[vector, integer]));
             }
             Op::Intrinsic(Intrinsic::Fma, ..) => {
                 let args = self.args(scalar);
@@ -159,7 +161,11 @@ impl Legalizer<'_> {
         if !self.ty(inst).is_int() || self.packed_layout(self.ty(vector)).is_none() {
             return None;
         }
-        let integers = self.b.cast(CastOp::BitCast, vector, vector_of(self.ty(inst), lane_count(self.ty(vector))));
+        let integers = self.b.cast(
+            CastOp::BitCast,
+            vector,
+            vector_of(self.ty(inst), lane_count(self.ty(vector))),
+        );
         Some(self.b.inst(Op::ExtractElement, self.ty(inst), Flags::NONE, &[integers, index]))
     }
 

@@ -15,7 +15,12 @@ use crate::x86::{Cond, Op as X86, Size};
 
 impl Legalizer<'_> {
     /// A test of two scalars for equality.
-    pub(super) fn test_for_zero(&mut self, predicate: IntPredicate, a: Value, b: Value) -> Option<Value> {
+    pub(super) fn test_for_zero(
+        &mut self,
+        predicate: IntPredicate,
+        a: Value,
+        b: Value,
+    ) -> Option<Value> {
         let mut vector = self.zero_if_equal(a, b)?;
         let layout = self.packed_layout(self.ty(vector))?;
         if !layout.fills_registers() || !self.may_use(X86::Ptest, layout.size) {
@@ -34,14 +39,20 @@ impl Legalizer<'_> {
             [_, Some(inverted)] => (Cond::B, [inverted, a]),
             _ => (Cond::E, [a, b]),
         };
-        let test = MachineOp { op: X86::Ptest, size: Size::S128, sources: SourceSlots::Test, imm: cond as u8 };
+        let test = MachineOp {
+            op: X86::Ptest,
+            size: Size::S128,
+            sources: SourceSlots::Test,
+            imm: cond as u8,
+        };
         let is_zero = self.b.inst(test.pack(), Type::I32, Flags::NONE, &operands);
         Some(self.icmp_imm(predicate.inverse(), is_zero, 0))
     }
 
     /// The vector that is zero exactly if `a` equals `b`.
     fn zero_if_equal(&self, a: Value, b: Value) -> Option<Value> {
-        let is_zero = |value| self.func().as_constant(value).is_some_and(|it| self.cx().is_zero(it));
+        let is_zero =
+            |value| self.func().as_constant(value).is_some_and(|it| self.cx().is_zero(it));
         if let Some(args) = self.as_intrinsic(a, Intrinsic::ReduceOr) {
             return is_zero(b).then_some(args[0]);
         }

@@ -3,9 +3,10 @@
 //! Few instructions cross chunks, and before AVX-512 those move no less than 32 bits. So the work
 //! is split into a coarse move across chunks and a fine one within them, in either order.
 
-use super::picks::{CHUNK, Move, Pick, Picks, chunk_start, find_slot, vector_size};
-use super::plan::{Node, Planner};
+use super::picks::{CHUNK, Move, Node, Picks, chunk_start, find_slot, vector_size};
+use super::plan::Planner;
 use crate::x86::Op as X86;
+use crate::x86::legalize::vector::byte_picks::Pick;
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 
 impl Planner<'_> {
@@ -26,7 +27,7 @@ impl Planner<'_> {
         let half = picks.len() / 2;
         let halves = [0, half].map(|start| self.lower(&picks.part(start, half)));
         let op = if half == CHUNK { X86::Vinsertf128 } else { X86::Vinsertf64x4 };
- self.instruction(op, picks.size(), 1, &halves)
+        self.instruction(op, picks.size(), 1, &halves)
     }
 
     /// Makes each lane of the result within the chunk that has its bytes, and then moves the lanes

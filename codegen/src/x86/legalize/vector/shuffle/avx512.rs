@@ -1,9 +1,9 @@
 //! The shuffles that one instruction of AVX-512 does.
 
-use super::Domain;
 use super::patterns::{Operands, as_blend, immediate_for};
-use super::picks::{CHUNK, Move, Pick, Picks};
-use super::plan::{Node, Planner};
+use super::picks::{CHUNK, Move, Node, Picks};
+use super::plan::Planner;
+use crate::x86::legalize::vector::byte_picks::{Domain, Pick};
 use crate::x86::{Op as X86, Size};
 
 /// The truth table with which `vpternlog` computes `rm ? b : a`.
@@ -24,7 +24,12 @@ impl Planner<'_> {
                 pick.source().is_none_or(|source| source == base) && pick.index_or(to) == to
             };
             if inserted.from == 0 && pieces.iter().enumerate().all(is_kept) {
-                return self.instruction(op, Size::S512, inserted.to as u8, &[base, inserted.source]);
+                return self.instruction(
+                    op,
+                    Size::S512,
+                    inserted.to as u8,
+                    &[base, inserted.source],
+                );
             }
         }
         None
@@ -35,7 +40,9 @@ impl Planner<'_> {
         let chunks = picks.lanes(CHUNK).filter(|chunks| chunks.len() == 4)?;
         let mut operands = Operands::default();
         for (to, &pick) in chunks.iter().enumerate() {
-            operands.bind(to / 2, pick)?;
+            if !operands.bind(to / 2, pick) {
+                return None;
+            }
         }
         let op = self.choose(X86::Vshufi64x2, X86::Vshuff64x2, Size::S512)?;
         self.instruction(op, Size::S512, immediate_for(&chunks), &operands.finish()?)
@@ -59,7 +66,9 @@ impl Planner<'_> {
             if pick.index_or(from) != from {
                 return None;
             }
-            operands.bind((to + distance) / count, pick)?;
+            if !operands.bind((to + distance) / count, pick) {
+                return None;
+            }
         }
         let [low, high] = operands.finish()?;
         self.instruction(op, picks.size(), distance as u8, &[high, low])

@@ -5,8 +5,9 @@
 
 use gepard_ir::{Flags, Op, Position, Type, Value};
 
-use super::picks::{CHUNK, Pick};
+use super::picks::CHUNK;
 use crate::x86::legalize::legalizer::Legalizer;
+use crate::x86::legalize::vector::byte_picks::Pick;
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::vector_layout::register_type;
 use crate::x86::{Op as X86, Size};
@@ -20,7 +21,11 @@ struct LoadedPiece {
 
 impl Legalizer<'_> {
     /// A register of `size` that begins with these bytes, if one load gives that.
-    pub(super) fn shuffle_by_loading(&mut self, picks: &[Pick<Value>], size: Size) -> Option<Value> {
+    pub(super) fn shuffle_by_loading(
+        &mut self,
+        picks: &[Pick<Value>],
+        size: Size,
+    ) -> Option<Value> {
         use X86::*;
         let Pick::From(source, first) = *picks.first()? else { return None };
         let load = self.load_behind(source)?;
@@ -32,7 +37,8 @@ impl Legalizer<'_> {
             }
             let piece = LoadedPiece { load, offset, width };
             let follows = |beyond: &dyn Fn(usize) -> Pick<Value>| {
-                let wanted = |to| if to < width { Pick::of(source, offset + to) } else { beyond(to) };
+                let wanted =
+                    |to| if to < width { Pick::of(source, offset + to) } else { beyond(to) };
                 picks.iter().enumerate().all(|(to, &pick)| pick == Pick::Any || pick == wanted(to))
             };
             if follows(&|_| Pick::Zero) {
@@ -60,7 +66,10 @@ impl Legalizer<'_> {
     fn load_behind(&self, register: Value) -> Option<Value> {
         let func = self.func();
         let mut value = self.unwrapped(register);
-        while let Some(MachineOp { op: X86::Copy | X86::MovdToVector | X86::MovqToVector, .. }) = MachineOp::of(func, value) {
+        while let Some(MachineOp {
+            op: X86::Copy | X86::MovdToVector | X86::MovqToVector, ..
+        }) = MachineOp::of(func, value)
+        {
             let source = self.unwrapped(func.operand(value, 0));
             // A smaller register in between would have lost some of the load.
             if self.cx().store_size(self.ty(source)) > self.register_size(value).bytes().into() {

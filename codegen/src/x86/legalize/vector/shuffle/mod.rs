@@ -30,35 +30,18 @@ mod within;
 use gepard_ir::{Constant, EntityRef, Op, Position, Type, Value};
 use smallvec::SmallVec;
 
-pub(in crate::x86::legalize) use self::picks::Pick;
-use self::picks::{CHUNK, Picks, vector_size};
-use self::plan::{Input, Node, Planner, Step};
+use self::picks::{CHUNK, Node, Picks, vector_size};
+use self::plan::{Input, Planner, Step};
+use super::byte_picks::{BytePicks, Domain, Pick, pad};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::table::RmSize;
-use crate::x86::vector_layout::{VectorLayout, is_mask, lane_count, register_type};
+use crate::x86::vector_layout::{is_mask, lane_count, register_type};
 use crate::x86::{Op as X86, Props, Size, Slot};
 
 /// How many nested searches compare their options, with optimization. One more finds little, and
 /// takes ten times as long for the worst masks.
 const SEARCH_DEPTH: u32 = 3;
-
-/// The picks for the bytes of one register, from the function's registers.
-pub(in crate::x86::legalize) type BytePicks = SmallVec<[Pick<Value>; 32]>;
-
-/// The execution units that a value is likely to come from and go to. Moving between them can take
-/// an extra cycle.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Domain {
-    Integer,
-    Float,
-}
-
-impl Domain {
-    pub fn of(ty: Type) -> Self {
-        if matches!(ty.scalar(), Type::F32 | Type::F64) { Self::Float } else { Self::Integer }
-    }
-}
 
 impl Legalizer<'_> {
     pub(super) fn shuffle_vector(&mut self, inst: Value) -> Value {
@@ -260,7 +243,12 @@ impl Legalizer<'_> {
 
     /// If `machine` fills a register from a source that was just loaded or moved from a general
     /// register, does it by the instruction that can start there.
-    fn broadcast_from_origin(&mut self, machine: MachineOp, ty: Type, sources: &[Value]) -> Option<Value> {
+    fn broadcast_from_origin(
+        &mut self,
+        machine: MachineOp,
+        ty: Type,
+        sources: &[Value],
+    ) -> Option<Value> {
         use X86::*;
         let from_general = match machine.op {
             Vpbroadcastb => VpbroadcastbGeneral,
@@ -268,7 +256,9 @@ impl Legalizer<'_> {
             Vpbroadcastd => VpbroadcastdGeneral,
             Vpbroadcastq => VpbroadcastqGeneral,
             Vinsertf128 if machine.size == Size::S256 => return self.broadcast_chunk(ty, sources),
-            Vshufi64x2 | Vshuff64x2 if machine.imm == 0 => return self.broadcast_chunk(ty, sources),
+            Vshufi64x2 | Vshuff64x2 if machine.imm == 0 => {
+                return self.broadcast_chunk(ty, sources);
+            }
             _ => return None,
         };
         let moved = MachineOp::of(self.func(), sources[0])?.op;
@@ -292,7 +282,8 @@ impl Legalizer<'_> {
             return None;
         }
         let size = self.layout(ty).size;
-        let machine = MachineOp { op: X86::Vbroadcastf128, size, sources: SourceSlots::Load, imm: 0 };
+        let machine =
+            MachineOp { op: X86::Vbroadcastf128, size, sources: SourceSlots::Load, imm: 0 };
         let pointer = func.operand(load, 0);
         let position = std::mem::replace(&mut self.b.position, Position::Before(load));
         let broadcast = self.emit(machine, ty, &[pointer]);
@@ -301,18 +292,15 @@ impl Legalizer<'_> {
     }
 }
 
-/// Appends `pick` for each byte of one lane.
-pub(super) fn pad(picks: &mut BytePicks, layout: VectorLayout, pick: Pick<Value>) {
-    picks.resize(picks.len() + layout.lane_bytes() as usize, pick);
-}
-
 /// How many bytes of the first chunk of its result an instruction computes. It clears the others.
 fn written_bytes(MachineOp { op, size, sources, .. }: MachineOp) -> usize {
     let row = op.row();
     let bytes = match op {
         X86::MovdToVector | X86::MovqToVector | X86::Movq => row.rm_bytes(size),
         // The truncations of AVX-512 and `vcvtps2ph`, whose `rm` is their result.
-        _ if sources == SourceSlots::A && matches!(row.rm_size, RmSize::Fraction(_)) => row.rm_bytes(size),
+        _ if sources == SourceSlots::A && matches!(row.rm_size, RmSize::Fraction(_)) => {
+            row.rm_bytes(size)
+        }
         _ if row.has(Props::NARROWS_TWICE) => size.bytes() / 4,
         _ if row.has(Props::NARROWS) => size.bytes() / 2,
         _ => size.bytes().max(CHUNK as u32),

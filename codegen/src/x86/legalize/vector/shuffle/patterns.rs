@@ -1,8 +1,8 @@
 //! The shuffles that one instruction does.
 
-use super::Domain;
-use super::picks::{CHUNK, Move, Pick, Picks, vector_size};
-use super::plan::{Node, Planner};
+use super::picks::{CHUNK, Move, Node, Picks, vector_size};
+use super::plan::Planner;
+use crate::x86::legalize::vector::byte_picks::{Domain, Pick};
 use crate::x86::legalize::vector::emit::{UNPACK_HIGH, UNPACK_LOW, shuffle_imm};
 use crate::x86::legalize::vector::resize::{LaneKind, extension_instruction};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
@@ -26,10 +26,10 @@ pub(super) enum Origin {
 pub(super) struct Operands([Option<Node>; 2]);
 
 impl Operands {
-    /// Makes `operand` the source of `pick`. `None` if it is another already.
-    pub fn bind(&mut self, operand: usize, pick: Pick<Node>) -> Option<()> {
-        let Some(source) = pick.source() else { return Some(()) };
-        (*self.0[operand].get_or_insert(source) == source).then_some(())
+    /// Makes `operand` the source of `pick`, and tells whether it was no other already.
+    #[must_use]
+    pub fn bind(&mut self, operand: usize, pick: Pick<Node>) -> bool {
+        pick.source().is_none_or(|source| *self.0[operand].get_or_insert(source) == source)
     }
 
     /// One that nothing reads is the same as the other.
@@ -46,7 +46,9 @@ fn match_origins(picks: &Picks, origin: impl Fn(usize) -> Origin) -> Option<[Nod
     for (to, &pick) in picks.iter().enumerate() {
         match origin(to % CHUNK) {
             Origin::Operand { operand, byte } if pick.index_or(byte) % CHUNK == byte => {
-                operands.bind(operand, pick)?;
+                if !operands.bind(operand, pick) {
+                    return None;
+                }
             }
             Origin::Zero if !matches!(pick, Pick::From(..)) => {}
             _ => return None,
@@ -293,7 +295,9 @@ impl Planner<'_> {
         let lanes = picks.repeated_lanes(4)?;
         let mut operands = Operands::default();
         for (to, &pick) in lanes.iter().enumerate() {
-            operands.bind(to / 2, pick)?;
+            if !operands.bind(to / 2, pick) {
+                return None;
+            }
         }
         self.instruction(X86::Shufps, picks.size(), immediate_for(&lanes), &operands.finish()?)
     }
@@ -303,7 +307,9 @@ impl Planner<'_> {
         let mut operands = Operands::default();
         let mut imm = 0;
         for (to, &pick) in picks.lanes(8)?.iter().enumerate() {
-            operands.bind(to % 2, pick)?;
+            if !operands.bind(to % 2, pick) {
+                return None;
+            }
             imm |= (pick.index_or(0) as u8 % 2) << to;
         }
         self.instruction(X86::Shufpd, picks.size(), imm, &operands.finish()?)
@@ -374,9 +380,17 @@ impl Planner<'_> {
     }
 
     /// A constant with the `index` of each of `lanes`, in lanes of `width` bytes.
-    pub fn indices(&mut self, lanes: &Picks, width: usize, index: impl Fn(Pick<Node>) -> usize) -> Node {
+    pub fn indices(
+        &mut self,
+        lanes: &Picks,
+        width: usize,
+        index: impl Fn(Pick<Node>) -> usize,
+    ) -> Node {
         let first_of_lane = |byte: usize| index(lanes[byte / width]) as u8;
-        self.constant(lanes.len() * width, |byte| if byte % width == 0 { first_of_lane(byte) } else { 0 })
+        self.constant(
+            lanes.len() * width,
+            |byte| if byte % width == 0 { first_of_lane(byte) } else { 0 },
+        )
     }
 
     /// A constant of `len` bytes, each of which is all ones if its bit in `bits` is set.
@@ -426,7 +440,12 @@ impl Planner<'_> {
     fn permute_by_indices(&mut self, picks: &Picks) -> Option<Node> {
         use X86::*;
         let (source, size) = (picks.only_source()?, picks.size());
-        let variants = [(8, VpermqVar, VpermpdVar), (4, Vpermd, Vpermps), (2, Vpermw, Vpermw), (1, Vpermb, Vpermb)];
+        let variants = [
+            (8, VpermqVar, VpermpdVar),
+            (4, Vpermd, Vpermps),
+            (2, Vpermw, Vpermw),
+            (1, Vpermb, Vpermb),
+        ];
         for (width, integer, float) in variants {
             if let Some(op) = self.choose(integer, float, size)
                 && let Some(lanes) = picks.lanes(width)
@@ -450,7 +469,9 @@ pub(super) fn as_blend(lanes: &Picks) -> Option<([Node; 2], u64)> {
     let mut from_second = 0;
     for (to, &pick) in lanes.iter().enumerate() {
         let is_second = pick.source().is_some_and(|source| source != first);
-        operands.bind(usize::from(is_second), pick)?;
+        if !operands.bind(usize::from(is_second), pick) {
+            return None;
+        }
         from_second |= u64::from(is_second) << to;
     }
     Some((operands.finish()?, from_second))

@@ -4,27 +4,24 @@ use std::ops::{Deref, DerefMut};
 
 use smallvec::SmallVec;
 
-use super::plan::Node;
 use crate::x86::Size;
+use crate::x86::legalize::vector::byte_picks::Pick;
 use crate::x86::vector_layout::CHUNK_BYTES;
 
 pub(super) const CHUNK: usize = CHUNK_BYTES as usize;
 /// The bytes of the widest register.
 const MAX_BYTES: usize = 64;
 
-/// What one byte, or one lane, of a shuffle's result is.
+/// A register in a plan: the index of the step that gives it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::x86::legalize) enum Pick<Source> {
-    /// Poison, or beyond the last lane.
-    Any,
-    Zero,
-    /// The byte or lane of the source at this index.
-    From(Source, u8),
-}
+pub(super) struct Node(pub u16);
 
-impl<Source> Pick<Source> {
-    pub fn of(source: Source, index: usize) -> Self {
-        Self::From(source, index as u8)
+impl Node {
+    /// A register of zeros, of whatever size is needed.
+    pub const ZERO: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0.into()
     }
 }
 

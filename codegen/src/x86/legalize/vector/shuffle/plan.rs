@@ -4,8 +4,8 @@
 use gepard_ir::{Processor, Value};
 use smallvec::SmallVec;
 
-use super::Domain;
-use super::picks::{CHUNK, Move, Pick, Picks};
+use super::picks::{CHUNK, Move, Node, Picks};
+use crate::x86::legalize::vector::byte_picks::{Domain, Pick};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::{Op as X86, Size};
 
@@ -18,19 +18,6 @@ const SLOW_COST: u32 = 5;
 /// A load from the constant pool, which a loop does only once.
 const CONSTANT_COST: u32 = 2;
 const ZERO_COST: u32 = 1;
-
-/// A register in a plan: the index of the step that gives it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Node(u16);
-
-impl Node {
-    /// A register of zeros, of whatever size is needed.
-    pub const ZERO: Self = Self(0);
-
-    pub fn index(self) -> usize {
-        self.0.into()
-    }
-}
 
 /// A register of the function.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,9 +49,11 @@ impl Step {
             Self::Instruction { machine, operands, .. } => (machine, operands),
         };
         let own = match machine.op {
-            Pand | Por | Andps | Andnps | Orps | Blendps | Vpblendd | Movq | MovupsZeroing | Vpternlogd => LOGIC_COST,
+            Pand | Por | Andps | Andnps | Orps | Blendps | Vpblendd | Movq | MovupsZeroing
+            | Vpternlogd => LOGIC_COST,
             Vpblendvb | Vperm2f128 | Vpermq | Vpermpd | Vpermd | Vpermps => SLOW_COST,
-            VpermqVar | VpermpdVar | Vpermw | Vpermb | Vpermt2d | Vpermt2q | Vpermt2ps | Vpermt2pd => SLOW_COST,
+            VpermqVar | VpermpdVar | Vpermw | Vpermb | Vpermt2d | Vpermt2q | Vpermt2ps
+            | Vpermt2pd => SLOW_COST,
             Vpermt2w | Vpermt2b => SLOW_COST + 1,
             _ => SHUFFLE_COST,
         };

@@ -3,8 +3,9 @@
 //! SSE2 permutes doublewords freely, and words within each 64 bits. Bytes it moves only by
 //! shifting, unpacking and packing.
 
-use super::picks::{CHUNK, Move, Pick, Picks, find_slot};
-use super::plan::{Node, Planner};
+use super::picks::{CHUNK, Move, Node, Picks, find_slot};
+use super::plan::Planner;
+use crate::x86::legalize::vector::byte_picks::Pick;
 use crate::x86::{Op as X86, Size};
 
 /// The words in half of a chunk.

@@ -4,8 +4,9 @@
 //! lanes. That is why the recursion ends.
 
 use super::patterns::{Unpack, as_blend};
-use super::picks::{CHUNK, Move, Pick, Picks, chunk_start, find_slot};
-use super::plan::{Node, Planner};
+use super::picks::{CHUNK, Move, Node, Picks, chunk_start, find_slot};
+use super::plan::Planner;
+use crate::x86::legalize::vector::byte_picks::Pick;
 use crate::x86::{Op as X86, Size};
 
 impl Planner<'_> {
@@ -46,7 +47,9 @@ impl Planner<'_> {
     fn blend(&mut self, picks: &Picks) -> Option<Node> {
         use X86::*;
         let ([first, second], from_second) = as_blend(picks)?;
-        if let Some(node) = self.first(picks, &[Self::blend_by_immediate, Self::clear_bytes, Self::blend_by_logic]) {
+        if let Some(node) =
+            self.first(picks, &[Self::blend_by_immediate, Self::clear_bytes, Self::blend_by_logic])
+        {
             return Some(node);
         }
         let size = picks.size();
