@@ -80,6 +80,21 @@ fn a_comparison_signals_as_asked_and_stays_before_a_call() {
 }
 
 #[test]
+fn a_strict_test_for_nan_makes_no_comparison_of_floats() {
+    let compares = |attribute: &str| {
+        let ir = format!(
+            "define i1 @f(double %x) {attribute} {{
+               %is_nan = call i1 @llvm.is.fpclass.f64(double %x, i32 3) {attribute}
+               ret i1 %is_nan
+             }}"
+        );
+        assembly(&ir).contains("ucomisd")
+    };
+    assert!(compares(""));
+    assert!(!compares("strictfp"));
+}
+
+#[test]
 fn vector_instructions_serve_only_without_padding_and_if_they_signal_alike() {
     let uses = |mnemonic: &str, features: &str, lanes: u32, intrinsic: &str| {
         let (ty, mask) = (format!("<{lanes} x float>"), format!("<{lanes} x i1>"));

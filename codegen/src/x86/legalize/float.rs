@@ -8,6 +8,7 @@ use gepard_ir::{
     Align, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Intrinsic, Type, Value,
 };
 
+use super::float_class::SIGNALING_NAN;
 use super::float_format::{FloatFormat, is_16_bit_float, libm_suffix, machine_mode};
 use super::legalizer::Outcome::{Kept, Replaced};
 use super::legalizer::{Legalizer, Outcome, Values};
@@ -17,8 +18,6 @@ use crate::x86::value_registers::{FP80, FP128, is_sse_float};
 
 /// The sign of an `x86_fp80`, in the second word, where it lies above the exponent.
 const FP80_SIGN_BIT: i64 = 0x8000;
-/// The class of signalling NaNs, as a mask of `llvm.is.fpclass`.
-const SIGNALING_NAN: u64 = 1;
 
 impl Legalizer<'_> {
     pub(super) fn float_binary(&mut self, inst: Value, op: BinOp) -> Outcome {

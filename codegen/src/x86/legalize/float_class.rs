@@ -9,12 +9,17 @@
 //! So each run of neighbouring classes takes one unsigned comparison. If the same classes are asked
 //! for with either sign, the sign bit is cleared first and one set of checks serves for both.
 
-use gepard_ir::{ApInt, BinOp, IntPredicate, Type, Value};
+use gepard_ir::{ApInt, BinOp, FloatPredicate, IntPredicate, Type, Value};
 
 use super::float_format::FloatFormat;
 use super::legalizer::Legalizer;
+use crate::x86::value_registers::is_sse_float;
 
 const CLASS_COUNT: usize = 6;
+
+// Masks of the intrinsic.
+pub(super) const SIGNALING_NAN: u64 = 0b01;
+const ANY_NAN: u64 = 0b11;
 
 // For each class in the order above, its bit in the intrinsic's mask. NaNs have no sign there.
 const POSITIVE_BITS: [u32; CLASS_COUNT] = [6, 7, 8, 9, 0, 1];
@@ -30,6 +35,10 @@ fn class_starts(format: FloatFormat) -> [u128; CLASS_COUNT + 1] {
 impl Legalizer<'_> {
     /// Whether `value` is in one of the classes that `mask` names.
     pub(super) fn is_fp_class(&mut self, value: Value, mask: u64) -> Value {
+        // A comparison is shorter, but raises an exception for a signalling NaN.
+        if mask == ANY_NAN && is_sse_float(self.ty(value)) && !self.is_strict() {
+            return self.b.fcmp(FloatPredicate::Uno, value, value);
+        }
         let format = FloatFormat::of(self.ty(value));
         let mut bits = self.bitcast_to_integer(value);
         if format.integer_bit() != 0 {
@@ -58,20 +67,28 @@ impl Legalizer<'_> {
         starts: [u128; CLASS_COUNT + 1],
         wanted: [bool; CLASS_COUNT],
     ) -> Value {
-        let ty = self.ty(bits);
         let mut first = 0;
         for run in wanted.chunk_by(|a, b| a == b) {
             let end = first + run.len();
             if run[0] {
-                let start = self.int128(ty, starts[first]);
-                let length = self.int128(ty, starts[end].wrapping_sub(starts[first]));
-                let offset = self.binary(BinOp::Sub, bits, start);
-                let is_inside = self.b.icmp(IntPredicate::Ult, offset, length);
+                let is_inside = self.is_in_range(bits, starts[first], starts[end]);
                 result = self.binary(BinOp::Or, result, is_inside);
             }
             first = end;
         }
         result
+    }
+
+    /// Whether `bits` is at least `start` and below `end`, which may have wrapped around to zero.
+    fn is_in_range(&mut self, bits: Value, start: u128, end: u128) -> Value {
+        let (ty, length) = (self.ty(bits), end.wrapping_sub(start));
+        let start = self.int128(ty, start);
+        if length == 1 {
+            return self.b.icmp(IntPredicate::Eq, bits, start);
+        }
+        let length = self.int128(ty, length);
+        let offset = self.binary(BinOp::Sub, bits, start);
+        self.b.icmp(IntPredicate::Ult, offset, length)
     }
 
     /// The x87 treats a value that has an exponent but no integer bit as a NaN. This replaces the

@@ -133,7 +133,11 @@ fn a_machine_operation_needs_the_right_operands() {
 
 #[test]
 fn only_legalized_ir_may_contain_a_machine_operation() {
-    let mut module = module("<4 x i32> %v", "%r = add <4 x i32> %v, %v", "");
+    let mut module = module(
+        "<4 x i32> %v, ptr %p",
+        "%r = add <4 x i32> %v, %v\n store <4 x i32> %r, ptr %p",
+        "",
+    );
     let (mut functions, cx) = module.functions_mut();
     let func = functions.pop().unwrap();
     let entry = func.entry();

@@ -349,7 +349,8 @@ fn literals(writer: &mut Writer<'_>) {
         let [a, b] = [(); 2].map(|()| random.pick(&NUMBERS));
         let operator = random.pick(&OPERATORS);
         body += &format!("{{ {name} a = LATE_CONSTANT({a}), b = LATE_CONSTANT({b}); ");
-        body += &shape.show(&format!("a {operator} b"));
+        // LLVM folds `x - x` to `+0.0`, which is wrong when rounding down.
+        body += &shape.show(&format!("__builtin_elementwise_abs(OPAQUE(a {operator} b))"));
         body += &INT.alone().show("a > -9 && a < 9 ? a : 0");
         body += "} ";
     }
