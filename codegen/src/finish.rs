@@ -1,5 +1,7 @@
 //! The passes after instruction selection, which leave a function ready to emit.
 
+use crate::debug::output::FunctionDebugInfo;
+use crate::debug::{Describer, Subject};
 use crate::flow::MachineCfg;
 use crate::frame::{coloring, shrink_wrap};
 use crate::layout;
@@ -53,15 +55,18 @@ pub struct Finisher {
     coloring: coloring::Scratch,
     layout: layout::Scratch,
     frame: frame::Scratch,
+    describer: Describer,
 }
 
 impl Finisher {
-    /// Makes a selected function ready to emit.
-    pub fn finish(
+    /// Makes a selected function ready to emit. Returns its debug information, if it has a
+    /// `subject` for that.
+    pub(crate) fn finish(
         &mut self,
         func: &mut MachineFunction,
         options: FinishOptions,
-    ) -> Result<(), FinishError> {
+        subject: Option<Subject<'_>>,
+    ) -> Result<Option<Box<FunctionDebugInfo>>, FinishError> {
         func.end_block();
         let frame_registers = FrameRegisters::choose(func)?;
         if options.optimize && !frame_registers.has_frame_pointer {
@@ -98,8 +103,16 @@ impl Finisher {
             layout::keep_order(func);
         } else {
             peephole::run(func);
+            layout::merge_tails(func, &mut self.layout);
+            if options.optimize && subject.is_some() {
+                self.describer.follow_edges(func);
+            }
             layout::optimize(func, &self.cfg, &mut self.layout);
         }
-        frame::build(func, frame_registers, usage, &mut self.frame)
+        frame::build(func, frame_registers, usage, &mut self.frame)?;
+        let debug =
+            subject.map(|subject| Box::new(self.describer.describe(func, subject, options)));
+        frame::replace_slots_by_addresses(func);
+        Ok(debug)
     }
 }

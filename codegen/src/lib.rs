@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod compile;
+mod debug;
 mod diagnose;
 mod emit;
 mod error;

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use gepard_ir::{Attr, Context, Function, GlobalId, Linkage, Module};
 
+use crate::debug::Subject;
 use crate::diagnose::Diagnostics;
 use crate::emit::{self, CompiledFunction, SparseBytes};
 use crate::mir::MachineFunction;
@@ -99,11 +100,13 @@ impl Compiler {
         self.legalize_and_select(func, regs, options)?;
 
         // Allocate registers, order the blocks and build the frame.
-        self.finisher.finish(&mut self.machine, options)?;
+        let subject = Subject::of(cx, func.symbol());
+        let debug = self.finisher.finish(&mut self.machine, options, subject)?;
         self.diagnostics.check_frame(cx, func.symbol(), self.machine.frame.size);
 
         // Encode the instructions, or print them.
         let mut compiled = self.emitter.emit(&self.machine, func, cx, &self.options)?;
+        compiled.debug = debug;
         compiled.warnings = std::mem::take(&mut self.diagnostics.warnings);
         Ok(compiled)
     }

@@ -1,13 +1,14 @@
 //! A compiled function: all that the module's output needs from it once its IR is gone.
 
 use cranelift_entity::EntityRef;
-use gepard_ir::{Attr, Attribute, Context, GlobalId, Md};
+use gepard_ir::{Attr, Attribute, Context, GlobalId};
 
 use super::exception_table::ExceptionTable;
 use super::names::SymbolNames;
 use super::reference::{Reference, RelocKind};
 use crate::Warning;
-use crate::mir::{Cfi, DebugVariable, Label, PatchableNops, RelocTarget};
+use crate::debug::output::FunctionDebugInfo;
+use crate::mir::{Cfi, Label, PatchableNops, RelocTarget};
 
 /// The code of one function, which no longer depends on its IR.
 pub struct CompiledFunction {
@@ -22,9 +23,7 @@ pub struct CompiledFunction {
     pub(crate) constants: Vec<PooledConstant>,
     pub(crate) jump_tables: Vec<Box<[Label]>>,
     pub(crate) exceptions: Option<ExceptionTable>,
-    /// In the order of the code.
-    pub(crate) locations: Vec<LocationChange>,
-    pub(crate) variables: Vec<DebugVariable>,
+    pub(crate) debug: Option<Box<FunctionDebugInfo>>,
     /// Sorted by the index of their name.
     pub(crate) addressed_blocks: Vec<AddressedBlock>,
     pub(crate) warnings: Vec<Warning>,
@@ -73,13 +72,6 @@ pub(crate) struct PooledConstant {
     pub bytes: Box<[u8]>,
     /// In bytes.
     pub align: u32,
-}
-
-/// The code from `label` on comes from the `!DILocation` `location`.
-#[derive(Clone, Copy)]
-pub(crate) struct LocationChange {
-    pub label: Label,
-    pub location: Md,
 }
 
 /// A block whose address is taken.

@@ -2,7 +2,6 @@
 //!
 //! gimli knows a symbol only as an index, and writes bytes with a list of relocations.
 
-use gepard_ir::GlobalId;
 use gimli::LittleEndian;
 use gimli::write::{Address, EndianVec, RelocateWriter, Relocation, RelocationTarget};
 
@@ -16,11 +15,6 @@ pub(super) struct DwarfSymbols(Vec<(OutputSymbol, RelocKind)>);
 impl DwarfSymbols {
     pub fn address(&mut self, symbol: OutputSymbol) -> Address {
         self.add(symbol, RelocKind::Absolute)
-    }
-
-    /// The offset of a thread-local variable in its module's block.
-    pub fn thread_offset(&mut self, variable: GlobalId) -> Address {
-        self.add(OutputSymbol::Global(variable), RelocKind::DtpOff)
     }
 
     fn add(&mut self, symbol: OutputSymbol, kind: RelocKind) -> Address {
@@ -71,10 +65,6 @@ impl RelocateWriter for DwarfBuffer {
 }
 
 impl DwarfBuffer {
-    pub fn is_empty(&self) -> bool {
-        self.bytes.slice().is_empty()
-    }
-
     pub fn write_to(&mut self, out: &mut dyn Streamer<'_>, symbols: &DwarfSymbols) {
         // gimli goes back to fill in references to later entries.
         self.relocations.sort_by_key(|relocation| relocation.offset);

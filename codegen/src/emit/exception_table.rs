@@ -13,10 +13,10 @@
 //! This file builds the table, and `unwind.rs` writes it.
 
 use gepard_ir::{Constant, Context, GlobalId};
-use gimli::leb128::write::{signed, unsigned};
 use rustc_hash::FxHashMap;
 
 use crate::Cause;
+use crate::debug::encode::{push_sleb128, push_uleb128};
 use crate::mir::{CaughtTypes, Clause, Label, MachineFunction, Symbol, Unwind};
 
 /// The size of an entry in the table of types, in bytes.
@@ -156,12 +156,4 @@ impl ExceptionTable {
         self.filters.push(0);
         selector
     }
-}
-
-pub(super) fn push_uleb128(out: &mut Vec<u8>, value: u64) {
-    unsigned(out, value).expect("a vector takes any bytes");
-}
-
-fn push_sleb128(out: &mut Vec<u8>, value: i64) {
-    signed(out, value).expect("a vector takes any bytes");
 }

@@ -462,6 +462,10 @@ impl<'a> Streamer<'a> for GasStreamer<'a> {
         true
     }
 
+    fn primary_source_file(&mut self, directory: &[u8], name: &[u8]) {
+        self.text.str("\t.file 0 ").quoted(directory).str(" ").quoted(name).str("\n");
+    }
+
     fn source_file(&mut self, file: &NumberedFile) {
         self.text.str("\t.file ").number(file.number).str(" ").quoted(&file.path).str("\n");
     }

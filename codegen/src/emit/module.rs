@@ -54,7 +54,7 @@ pub(super) fn write<'a>(
         compiled,
         placement: Placement::new(cx, options, &globals),
         out,
-        debug: DebugInfo::new(cx),
+        debug: DebugInfo::new(cx, &globals),
         aliasees: Aliasees::default(),
         personalities: Vec::new(),
         data_bytes: 0,
@@ -68,7 +68,7 @@ pub(super) fn write<'a>(
     writer.metadata_strings("llvm.commandline", Section::COMMAND_LINES);
     writer.notes();
     if let Some(debug) = writer.debug {
-        debug.finish(&globals, writer.out)?;
+        debug.finish(&globals, writer.out);
     }
     Ok(())
 }

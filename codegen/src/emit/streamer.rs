@@ -80,6 +80,9 @@ pub(super) trait Streamer<'a> {
     /// offsets in the code are not known yet.
     fn builds_line_table(&self) -> bool;
 
+    /// Asks for a line table of DWARF 5, whose file 0 is the unit's own. It comes before all others.
+    fn primary_source_file(&mut self, directory: &[u8], name: &[u8]);
+
     /// Declares a file for later rows. A format that does not build the line table ignores it.
     fn source_file(&mut self, file: &NumberedFile);
 

@@ -1,6 +1,6 @@
 //! Block layout: the order of the blocks, and the jumps between them.
 //!
-//! [`optimize`] does the work of LLVM's `BranchFolding` and `MachineBlockPlacement`:
+//! [`merge_tails`] and [`optimize`] do the work of LLVM's `BranchFolding` and `MachineBlockPlacement`:
 //!
 //! 1. [`tail_merge`] lets blocks that end alike share that ending.
 //! 2. Jumps to empty blocks go straight to where those lead.
@@ -62,13 +62,19 @@ pub(crate) fn keep_order(func: &mut MachineFunction) {
     finish(func);
 }
 
+/// The step before [`optimize`], and the last that changes what a block computes.
+pub(crate) fn merge_tails(func: &mut MachineFunction, scratch: &mut Scratch) {
+    if func.blocks.len() > 1 {
+        tail_merge::run(func, &mut scratch.tail_merge);
+    }
+}
+
 /// Sets [`MachineFunction::layout`] so that the hot paths fall through.
 pub(crate) fn optimize(func: &mut MachineFunction, cfg: &MachineCfg, scratch: &mut Scratch) {
     if func.blocks.len() == 1 {
         func.layout.push(func.entry());
         return;
     }
-    tail_merge::run(func, &mut scratch.tail_merge);
     skip_empty_blocks(func, &mut scratch.destinations);
     count_predecessors(func, scratch);
     list_reachable_blocks(func, cfg, scratch);

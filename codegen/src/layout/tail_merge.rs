@@ -22,7 +22,9 @@ use gepard_ir::refill;
 use rustc_hash::{FxHashMap, FxHasher};
 
 use super::tail_duplicate::MAX_DISPATCHES_PER_HANDLER_RUN;
-use crate::mir::{Edge, Label, MachineBlock, MachineFunction, OperandList, Span, Weight};
+use crate::mir::{
+    DebugNote, Edge, Label, MachineBlock, MachineFunction, OperandList, Span, Weight,
+};
 use crate::x86::target::{self, Inst};
 
 /// The fewest instructions of an ending that is worth a jump.
@@ -156,7 +158,12 @@ fn merge_tails(func: &mut MachineFunction, blocks: &[Label]) {
     let frequency = blocks.iter().map(|&block| func.blocks[block].frequency).sum();
     let edge = Edge { weight: Weight::Known(frequency), ..func.block_edges(blocks[0])[0] };
     let start = func.insts.len();
-    func.insts.extend_from_within(tail_start(func, blocks[0])..model.insts.end as usize);
+    // The notes about variables are true of one block only.
+    for index in tail_start(func, blocks[0])..model.insts.end as usize {
+        if target::as_debug_note(&func.insts[index]).is_none() {
+            func.insts.push(func.insts[index]);
+        }
+    }
     let shared = func.blocks.push(MachineBlock {
         insts: Span::new(start, func.insts.len()),
         edges: Span::append(&mut func.edges, [edge]),
@@ -166,7 +173,15 @@ fn merge_tails(func: &mut MachineFunction, blocks: &[Label]) {
     });
 
     for &block in blocks {
-        let cut = tail_start(func, block);
+        let mut cut = tail_start(func, block);
+        for index in cut..func.blocks[block].insts.end as usize {
+            if let Some(DebugNote::Assign(assignment) | DebugNote::Forget(assignment)) =
+                target::as_debug_note(&func.insts[index])
+            {
+                func.insts[cut] = target::debug_note(DebugNote::Forget(assignment));
+                cut += 1;
+            }
+        }
         func.insts[cut] = target::jump(shared);
         func.blocks[block].insts.end = cut as u32 + 1;
         func.edges[func.blocks[block].edges.start as usize].to = shared;

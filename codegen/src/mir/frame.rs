@@ -1,7 +1,6 @@
 //! A function's stack slots, and what else it requires of its frame.
 
 use cranelift_entity::{EntityRef, PrimaryMap};
-use gepard_ir::Md;
 
 use super::{Label, Reg, RegSet, StackSlot};
 use crate::x86::target::{self, Address, Size};
@@ -224,20 +223,4 @@ impl Default for Frame {
     fn default() -> Frame {
         Frame::reusing(PrimaryMap::new(), Vec::new())
     }
-}
-
-/// A source variable that stays at one address, for debuggers. It must not influence the code.
-#[derive(Clone, Copy, Debug)]
-pub struct DebugVariable {
-    /// Relative to a slot at first. Frame layout makes it relative to a register, unless the slot
-    /// is gone. It has no base if the variable is not in the frame.
-    pub address: Address,
-    /// Whether `address` holds the variable's address, rather than the variable.
-    pub is_indirect: bool,
-    /// The `!DILocalVariable`.
-    pub description: Md,
-    /// The `!DIExpression` that leads from the address to the variable.
-    pub expression: Md,
-    /// The `!DILocation` of its declaration.
-    pub location: Md,
 }

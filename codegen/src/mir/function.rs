@@ -8,7 +8,7 @@ use gepard_ir::Features;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{
-    CaughtTypes, Clause, DebugVariable, EntryHooks, Frame, Handler, JumpTable, Label, Lifetime,
+    CaughtTypes, Clause, DebugTables, EntryHooks, Frame, Handler, JumpTable, Label, Lifetime,
     LifetimeMarker, Operand, OperandList, OperandListData, PoolConstant, Reg, RegClass, RegSet,
     Span, StackSlot, Symbol, Weight,
 };
@@ -112,8 +112,8 @@ pub struct MachineFunction {
     pub constants: PrimaryMap<PoolConstant, PoolEntry>,
     /// The frame.
     pub frame: Frame,
-    /// The variables that `#dbg_declare` places in the frame.
-    pub variables: Vec<DebugVariable>,
+    /// The variables of the source.
+    pub debug: DebugTables,
     /// The virtual registers, by [`Reg::virtual_index`].
     pub regs: Vec<VirtualReg>,
     /// The instructions that compute rematerialized registers, without their results.
@@ -151,7 +151,7 @@ impl MachineFunction {
         self.labels.clear();
         self.constants.clear();
         self.frame.clear();
-        self.variables.clear();
+        self.debug.clear();
         self.regs.clear();
         self.remats.clear();
         self.regs_by_remat.clear();

@@ -38,6 +38,7 @@
 //! parameters no longer mean anything.
 
 mod cfi;
+mod debug;
 mod dump;
 mod entities;
 mod entry_hooks;
@@ -51,10 +52,14 @@ mod weights;
 
 pub use crate::x86::target::RegClass;
 pub use cfi::Cfi;
+pub use debug::{
+    Assignment, Binding, BindingData, DebugNote, DebugTables, Meaning, Term, TrackedValue,
+    TrackedValueData, Variable, VariableData,
+};
 pub use entities::{Access, JumpTable, Label, PoolConstant, RelocTarget, StackSlot, Symbol};
 pub use entry_hooks::{EntryHooks, PatchableNops};
 pub use exceptions::{CaughtTypes, Clause, Handler, Unwind};
-pub use frame::{DebugVariable, Frame, Hazard, Lifetime, LifetimeMarker, StackSlotData, Zeroing};
+pub use frame::{Frame, Hazard, Lifetime, LifetimeMarker, StackSlotData, Zeroing};
 pub use function::{Edge, MachineBlock, MachineFunction};
 pub use operands::{CallMarks, Operand, OperandList, OperandListData, Role};
 pub use reg::{PerClass, PerReg, Reg, RegSet};

@@ -31,6 +31,7 @@ mod block_scan;
 mod checker;
 mod coalesce;
 mod cost;
+mod debug_notes;
 mod fast;
 mod fuel;
 mod global;
@@ -95,6 +96,7 @@ impl Allocator {
         resolve::run(func, cfg, live, block_states, output, &mut self.resolve);
         spill_slots::share(func, cfg, live, output, &mut self.slot_coloring);
         rewrite::run(func, cfg, live, output, &mut self.rewrite, checker);
+        debug_notes::record_spill_slots(func, live);
         Ok(output.usage)
     }
 

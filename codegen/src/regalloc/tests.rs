@@ -39,7 +39,7 @@ fn random_functions_satisfy_the_checker() {
     for seed in 0..SEEDS {
         for optimize in [true, false] {
             generate(seed, &mut func);
-            let outcome = finisher.finish(&mut func, FinishOptions { optimize, check: true });
+            let outcome = finisher.finish(&mut func, FinishOptions { optimize, check: true }, None);
             if let Err(error) = outcome {
                 panic!("seed {seed}, optimize {optimize}: {error}");
             }

@@ -14,8 +14,8 @@
 //! Needs: flags that are dead at the end of every block, after its branches.
 //! Cost: one backward pass over each block, which it compacts in place.
 
-use crate::mir::{MachineFunction, Reg};
-use crate::x86::{Address, Form, Inst, Op, Props, Segment, Size, Slot};
+use crate::mir::{DebugNote, MachineFunction, Reg};
+use crate::x86::{Address, Form, Inst, Op, Props, Segment, Size, Slot, target};
 
 /// The most moves that are hoisted above one comparison. Each move of a longer run would scan the
 /// others again, so this keeps the pass linear.
@@ -87,7 +87,15 @@ fn hoist_moves_above_comparison(insts: &mut [Inst]) {
             return;
         }
     }
-    insts[index..].rotate_left(1);
+    // The notes that say what the comparison defines must stay behind it.
+    let is_definition = |inst: &&Inst| {
+        matches!(
+            target::as_debug_note(inst),
+            Some(DebugNote::InRegister(..) | DebugNote::InSpillSlot(_))
+        )
+    };
+    let definitions = insts[index + 1..].iter().take_while(is_definition).count();
+    insts[index..].rotate_left(1 + definitions);
 }
 
 /// Merges an addition or shift with the copy at the end of `earlier` into a `lea`, and deletes the

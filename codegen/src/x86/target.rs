@@ -19,6 +19,10 @@
 use cranelift_entity::EntityRef;
 use gepard_ir::Features;
 
+pub use super::debug::{
+    as_debug_note, as_source_location, callee, constant_address, constant_result, debug_note,
+    dwarf_number, is_empty, only_reads_memory, truncates_registers_to,
+};
 pub use super::reg::{RegClass, RegSetBits};
 pub use super::{Address, Assembly, Inst, Size, Slot};
 use super::{Cond, Form, Op, Props};

@@ -23,4 +23,5 @@ mod shuffles;
 mod sibling_calls;
 mod strict;
 mod targets;
+mod variables;
 mod vectors;

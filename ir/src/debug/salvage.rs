@@ -31,6 +31,22 @@ pub fn salvage(
     record: &mut DebugRecord,
     is_available: impl Fn(&Function, Value) -> bool,
 ) {
+    match salvaged(func, cx, record, is_available) {
+        Some((value, expression)) => {
+            record.value = value;
+            record.expression = expression.intern(cx);
+        }
+        None => record.end(func),
+    }
+}
+
+/// The values and the expression that [`salvage`] would give a record.
+pub fn salvaged(
+    func: &Function,
+    cx: &Context,
+    record: &DebugRecord,
+    is_available: impl Fn(&Function, Value) -> bool,
+) -> Option<(DebugArg, Expression)> {
     let salvager = Salvager {
         func,
         cx,
@@ -39,13 +55,7 @@ pub fn salvage(
         reads: SmallVec::new(),
         instructions_left: MAX_INSTRUCTIONS,
     };
-    match salvager.rewrite(record) {
-        Some((value, expression)) => {
-            record.value = value;
-            record.expression = expression.intern(cx);
-        }
-        None => record.end(func),
-    }
+    salvager.rewrite(record)
 }
 
 impl Function {

@@ -12,11 +12,10 @@
 
 use gepard_ir::{Field, Md};
 use gimli::constants::*;
-use gimli::write::{AttributeValue, Expression, UnitEntryId};
 
-use super::node::{DebugNode, as_int, as_md, as_string, has_word, words};
-use super::unit::{MAX_DEPTH, UnitBuilder};
-use crate::emit::exception_table::push_uleb128;
+use super::tree::{Entry, Value};
+use super::unit::UnitBuilder;
+use crate::debug::node::{DebugNode, MAX_DEPTH, as_int, as_md, as_string, has_word, words};
 
 /// Where the entries for a function's parameters come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,9 +30,9 @@ enum ParameterSource {
 impl<'a> UnitBuilder<'a> {
     /// The entry for a node, inside that of its scope. `None` for files, units, blocks and unknown
     /// kinds.
-    pub(super) fn entry(&mut self, node: DebugNode<'a>) -> Option<UnitEntryId> {
+    pub(super) fn entry(&mut self, node: DebugNode<'a>) -> Option<Entry> {
         // Go outwards to a scope that has an entry.
-        let mut parent = self.root();
+        let mut parent = Entry::ROOT;
         let mut missing = Vec::new();
         let mut next = Some(node);
         while let Some(scope) = next
@@ -44,7 +43,7 @@ impl<'a> UnitBuilder<'a> {
                 break;
             }
             missing.push(scope);
-            next = enclosing(scope);
+            next = scope.enclosing();
         }
 
         // If nothing is missing, `parent` is the node's own entry.
@@ -57,7 +56,7 @@ impl<'a> UnitBuilder<'a> {
     }
 
     /// The entry that references to a node lead to, which is put in `parent` if it is new.
-    fn shared_entry(&mut self, parent: UnitEntryId, node: DebugNode<'a>) -> Option<UnitEntryId> {
+    fn shared_entry(&mut self, parent: Entry, node: DebugNode<'a>) -> Option<Entry> {
         if let Some(&entry) = self.entries.get(&node.md) {
             return Some(entry);
         }
@@ -67,29 +66,10 @@ impl<'a> UnitBuilder<'a> {
     }
 
     /// A new entry for a node in `parent`, even if the node has one already.
-    pub(super) fn unshared_entry(
-        &mut self,
-        parent: UnitEntryId,
-        node: DebugNode<'a>,
-    ) -> Option<UnitEntryId> {
+    pub(super) fn unshared_entry(&mut self, parent: Entry, node: DebugNode<'a>) -> Option<Entry> {
         let tag = self.tag(node)?;
-        let entry = self.add_entry(parent, tag);
+        let entry = self.tree.add(parent, tag);
         self.unfilled.push((node, entry));
-        Some(entry)
-    }
-
-    /// The entry that the inlined copies of a subprogram refer to.
-    pub(super) fn abstract_origin(&mut self, subprogram: DebugNode<'a>) -> Option<UnitEntryId> {
-        if let Some(&entry) = self.abstract_origins.get(&subprogram.md) {
-            return Some(entry);
-        }
-        let parent = match enclosing(subprogram) {
-            Some(scope) => self.entry(scope),
-            None => None,
-        };
-        let entry = self.unshared_entry(parent.unwrap_or(self.root()), subprogram)?;
-        self.set(entry, DW_AT_inline, AttributeValue::Inline(DW_INL_inlined));
-        self.abstract_origins.insert(subprogram.md, entry);
         Some(entry)
     }
 
@@ -127,14 +107,14 @@ impl<'a> UnitBuilder<'a> {
     /// Gives every entry its attributes and children, and so too the entries that those need.
     pub(super) fn fill_entries(&mut self) {
         while let Some((node, entry)) = self.unfilled.pop() {
-            let tag = self.dwarf.unit.get(entry).tag();
+            let tag = self.tree.tag(entry);
             for (label, field) in node.fields() {
                 if let b"flags" | b"spFlags" = label {
                     for (name, value) in words(self.cx, field).filter_map(flag_attribute) {
-                        self.set(entry, name, value);
+                        self.tree.set(entry, name, value);
                     }
                 } else if let Some((name, value)) = self.field_attribute(tag, label, field) {
-                    self.set(entry, name, value);
+                    self.tree.set(entry, name, value);
                 }
             }
             match tag {
@@ -157,14 +137,14 @@ impl<'a> UnitBuilder<'a> {
         tag: DwTag,
         label: &[u8],
         field: &Field,
-    ) -> Option<(DwAt, AttributeValue)> {
-        use AttributeValue::{Data1, Exprloc, FileIndex, FlagPresent};
+    ) -> Option<(DwAt, Value)> {
+        use Value::{Byte, Flag, Unsigned};
         let cx = self.cx;
         let is_true = || has_word(cx, field, "true");
         Some(match label {
             b"name" => (DW_AT_name, self.string(field)?),
             b"linkageName" => (DW_AT_linkage_name, self.string(field)?),
-            b"file" => (DW_AT_decl_file, FileIndex(Some(self.file(Some(as_md(field)?)).id))),
+            b"file" => (DW_AT_decl_file, Unsigned(self.lines.file(Some(as_md(field)?)).into())),
             b"line" => (DW_AT_decl_line, number(as_int(cx, field)?)),
             // The type of a subprogram's entry is that of its result.
             b"type" if tag == DW_TAG_subprogram => return None,
@@ -181,39 +161,38 @@ impl<'a> UnitBuilder<'a> {
                 let bits = as_int(cx, field)?;
                 (DW_AT_byte_size, number(bits.checked_add(7)? / 8))
             }
-            b"encoding" => (DW_AT_encoding, Data1(self.keywords.value(cx, field)? as u8)),
+            b"encoding" => (DW_AT_encoding, Byte(self.keywords.value(cx, field)? as u8)),
             b"value" => (DW_AT_const_value, number(as_int(cx, field)?)),
             // A negative count means that the length is unknown.
             b"count" => (DW_AT_count, self.array_bound(field, 0)?),
             b"lowerBound" => (DW_AT_lower_bound, self.array_bound(field, i64::MIN)?),
             b"upperBound" => (DW_AT_upper_bound, self.array_bound(field, i64::MIN)?),
             b"virtualIndex" => {
-                // gdb looks for this very operation, which gimli would shorten.
-                let mut index = vec![DW_OP_constu.0];
-                push_uleb128(&mut index, as_int(cx, field)? as u64);
-                (DW_AT_vtable_elem_location, Exprloc(Expression::raw(index)))
+                let index = as_int(cx, field)? as u64;
+                let slot = self.tree.expression(|out| _ = out.byte(DW_OP_constu.0).uleb(index));
+                (DW_AT_vtable_elem_location, slot)
             }
-            b"exportSymbols" if is_true() => (DW_AT_export_symbols, FlagPresent),
-            b"isLocal" if !is_true() => (DW_AT_external, FlagPresent),
-            b"isDefinition" if !is_true() => (DW_AT_declaration, FlagPresent),
+            b"exportSymbols" if is_true() => (DW_AT_export_symbols, Flag),
+            b"isLocal" if !is_true() => (DW_AT_external, Flag),
+            b"isDefinition" if !is_true() => (DW_AT_declaration, Flag),
             _ => return None,
         })
     }
 
-    fn string(&mut self, field: &Field) -> Option<AttributeValue> {
-        let text = as_string(self.cx, field)?;
-        Some(AttributeValue::StringRef(self.dwarf.strings.add(text)))
+    fn string(&mut self, field: &Field) -> Option<Value> {
+        let &Field::String(name) = field else { return None };
+        Some(self.strings.add(name, as_string(self.cx, field)?))
     }
 
-    fn reference(&mut self, md: Md) -> Option<AttributeValue> {
-        self.entry(DebugNode::new(self.cx, md)?).map(AttributeValue::UnitRef)
+    fn reference(&mut self, md: Md) -> Option<Value> {
+        self.entry(DebugNode::new(self.cx, md)?).map(Value::Entry)
     }
 
     /// A bound of an array: a number of at least `least`, or the variable that holds it.
-    fn array_bound(&self, field: &Field, least: i64) -> Option<AttributeValue> {
+    fn array_bound(&self, field: &Field, least: i64) -> Option<Value> {
         let Some(value) = as_int(self.cx, field) else {
             let variable = self.entries.get(&as_md(field)?)?;
-            return Some(AttributeValue::UnitRef(*variable));
+            return Some(Value::Entry(*variable));
         };
         // `i64 -1` reads as unsigned, so this restores its sign.
         let value = value as i64;
@@ -221,7 +200,7 @@ impl<'a> UnitBuilder<'a> {
     }
 
     /// Adds the nodes in the list `label` as children of `entry`.
-    fn add_children(&mut self, node: DebugNode<'a>, label: &str, entry: UnitEntryId) {
+    fn add_children(&mut self, node: DebugNode<'a>, label: &str, entry: Entry) {
         for child in node.list(label) {
             let is_referred_to = match child.kind() {
                 b"DISubprogram" | b"DICompositeType" => true,
@@ -242,44 +221,41 @@ impl<'a> UnitBuilder<'a> {
     }
 
     /// Says where a field or a base class is.
-    fn fill_member(&mut self, node: DebugNode<'a>, entry: UnitEntryId) {
+    fn fill_member(&mut self, node: DebugNode<'a>, entry: Entry) {
         let offset = node.int("offset").unwrap_or(0);
         if node.has_word("flags", "DIFlagStaticMember") {
-            self.set_flag(entry, DW_AT_external);
-            self.set_flag(entry, DW_AT_declaration);
+            self.tree.set(entry, DW_AT_external, Value::Flag);
+            self.tree.set(entry, DW_AT_declaration, Value::Flag);
             if let Some(value) = node.int("extraData") {
-                self.set(entry, DW_AT_const_value, number(value));
+                self.tree.set(entry, DW_AT_const_value, number(value));
             }
         } else if node.has_word("flags", "DIFlagBitField") {
-            self.set(entry, DW_AT_bit_size, number(node.int("size").unwrap_or(0)));
-            self.set(entry, DW_AT_data_bit_offset, number(offset));
+            self.tree.set(entry, DW_AT_bit_size, number(node.int("size").unwrap_or(0)));
+            self.tree.set(entry, DW_AT_data_bit_offset, number(offset));
         } else if node.has_word("flags", "DIFlagVirtual") {
             // A virtual base is at `object + *(*object - offset)`: the virtual table has its
             // distance. Here `offset` is in bytes, and elsewhere in bits.
-            let mut base = Expression::new();
-            base.op(DW_OP_dup);
-            base.op(DW_OP_deref);
-            base.op_constu(offset as u64);
-            base.op(DW_OP_minus);
-            base.op(DW_OP_deref);
-            base.op(DW_OP_plus);
-            self.set(entry, DW_AT_data_member_location, AttributeValue::Exprloc(base));
+            let base = self.tree.expression(|out| {
+                out.slice(&[DW_OP_dup.0, DW_OP_deref.0, DW_OP_constu.0]).uleb(offset as u64);
+                out.slice(&[DW_OP_minus.0, DW_OP_deref.0, DW_OP_plus.0]);
+            });
+            self.tree.set(entry, DW_AT_data_member_location, base);
         } else {
-            self.set(entry, DW_AT_data_member_location, number(offset / 8));
+            self.tree.set(entry, DW_AT_data_member_location, number(offset / 8));
         }
     }
 
-    fn fill_subprogram(&mut self, node: DebugNode<'a>, entry: UnitEntryId) {
+    fn fill_subprogram(&mut self, node: DebugNode<'a>, entry: Entry) {
         // Older IR has separate fields in place of `spFlags`.
         let is_definition =
             node.has_word("spFlags", "DISPFlagDefinition") || node.has_word("isDefinition", "true");
         let is_local =
             node.has_word("spFlags", "DISPFlagLocalToUnit") || node.has_word("isLocal", "true");
         if !is_definition {
-            self.set_flag(entry, DW_AT_declaration);
+            self.tree.set(entry, DW_AT_declaration, Value::Flag);
         }
         if !is_local {
-            self.set_flag(entry, DW_AT_external);
+            self.tree.set(entry, DW_AT_external, Value::Flag);
         }
         if let Some(signature) = node.node("type") {
             let parameters =
@@ -289,95 +265,73 @@ impl<'a> UnitBuilder<'a> {
     }
 
     /// Gives `entry` the result and parameters of a `!DISubroutineType`.
-    fn add_signature(
-        &mut self,
-        signature: DebugNode<'a>,
-        entry: UnitEntryId,
-        source: ParameterSource,
-    ) {
+    fn add_signature(&mut self, signature: DebugNode<'a>, entry: Entry, source: ParameterSource) {
         // A null is `void` as the result, and `...` as a parameter.
         let [result, parameters @ ..] = signature.members("types") else { return };
         if let Some(result) = *result
             && let Some(ty) = self.reference(result)
         {
-            self.set(entry, DW_AT_type, ty);
+            self.tree.set(entry, DW_AT_type, ty);
         }
         for &parameter in parameters {
             let Some(md) = parameter else {
-                self.add_entry(entry, DW_TAG_unspecified_parameters);
+                self.tree.add(entry, DW_TAG_unspecified_parameters);
                 continue;
             };
             if source == ParameterSource::Variables {
                 continue;
             }
             let Some(ty) = self.reference(md) else { continue };
-            let child = self.add_entry(entry, DW_TAG_formal_parameter);
-            self.set(child, DW_AT_type, ty);
+            let child = self.tree.add(entry, DW_TAG_formal_parameter);
+            self.tree.set(child, DW_AT_type, ty);
             // The type of `this` carries the flag.
             if DebugNode::new(self.cx, md)
                 .is_some_and(|it| it.has_word("flags", "DIFlagArtificial"))
             {
-                self.set_flag(child, DW_AT_artificial);
+                self.tree.set(child, DW_AT_artificial, Value::Flag);
             }
         }
     }
 
     /// Adds the variants of a Rust enum, and the field that tells them apart.
-    fn add_variants(&mut self, node: DebugNode<'a>, entry: UnitEntryId) {
+    fn add_variants(&mut self, node: DebugNode<'a>, entry: Entry) {
         if let Some(member) = node.node("discriminator")
             && let Some(discriminator) = self.shared_entry(entry, member)
         {
-            self.set(entry, DW_AT_discr, AttributeValue::UnitRef(discriminator));
+            self.tree.set(entry, DW_AT_discr, Value::Entry(discriminator));
         }
         for member in node.list("elements") {
-            let variant = self.add_entry(entry, DW_TAG_variant);
+            let variant = self.tree.add(entry, DW_TAG_variant);
             if let Some(value) = member.int("extraData") {
-                self.set(variant, DW_AT_discr_value, number(value));
+                self.tree.set(variant, DW_AT_discr_value, number(value));
             }
             self.shared_entry(variant, member);
         }
     }
 }
 
-/// The node whose entry contains that of `node`. A definition that completes a declaration, such as
-/// that of a method, stands outside the declaration's scope.
-fn enclosing(node: DebugNode<'_>) -> Option<DebugNode<'_>> {
-    let scope = node.node("scope")?;
-    if node.node("declaration").is_some() { None } else { Some(scope) }
-}
-
-fn number(value: i128) -> AttributeValue {
-    if value < 0 {
-        AttributeValue::Sdata(value as i64)
-    } else {
-        AttributeValue::Udata(value as u64)
-    }
+fn number(value: i128) -> Value {
+    if value < 0 { Value::Signed(value as i64) } else { Value::Unsigned(value as u64) }
 }
 
 /// The attribute for a word of a `flags` or `spFlags` field.
-fn flag_attribute(word: &[u8]) -> Option<(DwAt, AttributeValue)> {
-    use AttributeValue::{Accessibility, CallingConvention, FlagPresent, Virtuality};
+fn flag_attribute(word: &[u8]) -> Option<(DwAt, Value)> {
+    use Value::{Byte, Flag};
     Some(match word {
-        b"DIFlagPrivate" => (DW_AT_accessibility, Accessibility(DW_ACCESS_private)),
-        b"DIFlagProtected" => (DW_AT_accessibility, Accessibility(DW_ACCESS_protected)),
-        b"DIFlagPublic" => (DW_AT_accessibility, Accessibility(DW_ACCESS_public)),
-        b"DIFlagFwdDecl" => (DW_AT_declaration, FlagPresent),
-        b"DIFlagArtificial" => (DW_AT_artificial, FlagPresent),
-        b"DIFlagPrototyped" => (DW_AT_prototyped, FlagPresent),
-        b"DIFlagVector" => (DW_AT_GNU_vector, FlagPresent),
-        b"DIFlagEnumClass" => (DW_AT_enum_class, FlagPresent),
-        b"DIFlagNoReturn" => (DW_AT_noreturn, FlagPresent),
-        b"DIFlagTypePassByValue" => {
-            (DW_AT_calling_convention, CallingConvention(DW_CC_pass_by_value))
-        }
-        b"DIFlagTypePassByReference" => {
-            (DW_AT_calling_convention, CallingConvention(DW_CC_pass_by_reference))
-        }
-        b"DIFlagVirtual" | b"DISPFlagVirtual" => {
-            (DW_AT_virtuality, Virtuality(DW_VIRTUALITY_virtual))
-        }
-        b"DISPFlagPureVirtual" => (DW_AT_virtuality, Virtuality(DW_VIRTUALITY_pure_virtual)),
-        b"DISPFlagMainSubprogram" => (DW_AT_main_subprogram, FlagPresent),
+        b"DIFlagPrivate" => (DW_AT_accessibility, Byte(DW_ACCESS_private.0)),
+        b"DIFlagProtected" => (DW_AT_accessibility, Byte(DW_ACCESS_protected.0)),
+        b"DIFlagPublic" => (DW_AT_accessibility, Byte(DW_ACCESS_public.0)),
+        b"DIFlagFwdDecl" => (DW_AT_declaration, Flag),
+        b"DIFlagArtificial" => (DW_AT_artificial, Flag),
+        b"DIFlagPrototyped" => (DW_AT_prototyped, Flag),
+        b"DIFlagVector" => (DW_AT_GNU_vector, Flag),
+        b"DIFlagEnumClass" => (DW_AT_enum_class, Flag),
+        b"DIFlagNoReturn" => (DW_AT_noreturn, Flag),
+        b"DIFlagTypePassByValue" => (DW_AT_calling_convention, Byte(DW_CC_pass_by_value.0)),
+        b"DIFlagTypePassByReference" => (DW_AT_calling_convention, Byte(DW_CC_pass_by_reference.0)),
+        b"DIFlagVirtual" | b"DISPFlagVirtual" => (DW_AT_virtuality, Byte(DW_VIRTUALITY_virtual.0)),
+        b"DISPFlagPureVirtual" => (DW_AT_virtuality, Byte(DW_VIRTUALITY_pure_virtual.0)),
+        b"DISPFlagMainSubprogram" => (DW_AT_main_subprogram, Flag),
         _ => return None,
     })
 }

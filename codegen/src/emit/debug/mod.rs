@@ -1,4 +1,5 @@
-//! DWARF 4 from debug metadata: lines, inlined calls, variables in the frame, globals and types.
+//! DWARF 4 or 5, from debug metadata and from what [`crate::debug`] has found out about each
+//! function: lines, scopes, variables, calls, globals and types.
 //!
 //! All of a module becomes one compilation unit. Its debugging information entries refer to code by
 //! labels, so they are the same in both output formats. Only the line table differs: for text, GNU
@@ -6,121 +7,101 @@
 //!
 //! | File | Its job |
 //! |---|---|
-//! | `node.rs` | reads metadata |
+//! | `buffer.rs` | the bytes of a section |
+//! | `tree.rs` | the entries, and their encoding |
+//! | `tables.rs`, `lines.rs` | strings, addresses and lists; the line table |
 //! | `unit.rs` | the unit under construction |
 //! | `entries.rs` | entries for types, namespaces, functions and variables |
-//! | `locations.rs` | where variables are |
-//! | `scopes.rs` | the blocks and inlined calls of one function |
-//! | `lines.rs` | the line table |
+//! | `globals.rs` | where global variables are |
+//! | `origins.rs` | what the copies of an inlined function share |
+//! | `function.rs` | the scopes, variables and calls of one function |
 //!
 //! The verifier does not judge debug metadata, so whatever makes no sense here is left out rather
 //! than reported.
 //!
-//! Gives up on: variables that live in registers or in pieces.
+//! Gives up on: macros, labels, and global variables that are split into pieces.
 
 #![expect(non_upper_case_globals, reason = "gimli spells its constants as the standard does")]
 
+mod buffer;
 mod entries;
+mod function;
+mod globals;
 mod lines;
-mod locations;
-mod node;
-mod scopes;
+mod origins;
+mod tables;
+mod tree;
 mod unit;
 
 use gepard_ir::{Context, GlobalId, KnownMd, MdKind};
-use gimli::SectionId;
 use gimli::constants::DW_AT_ranges;
-use gimli::write::{AttributeValue, Range, RangeList, Sections};
-use object::elf::{SHF_STRINGS, SHT_PROGBITS};
 
-use self::node::DebugNode;
+use self::tree::Entry;
 use self::unit::UnitBuilder;
 use super::compiled::CompiledFunction;
-use super::dwarf_buffer::DwarfBuffer;
-use super::reference::OutputSymbol;
-use super::section::Section;
 use super::streamer::{LineRow, Streamer};
-use crate::{Cause, Error};
+use crate::debug::node::DebugNode;
+use crate::debug::output::Scope;
 
 /// The debug information of one module, built function by function.
 pub(super) struct DebugInfo<'a> {
     /// The module's `!DICompileUnit`s. There are several after linking.
     source_units: Vec<DebugNode<'a>>,
     unit: UnitBuilder<'a>,
-    /// The code of each function so far.
-    code_ranges: Vec<Range>,
+    /// The functions so far.
+    functions: Vec<&'a CompiledFunction>,
 }
 
 impl<'a> DebugInfo<'a> {
-    /// `None` if the module asks for none.
-    pub fn new(cx: &'a Context) -> Option<DebugInfo<'a>> {
+    /// `None` if the module asks for none. `defined` are the symbols that the output defines.
+    pub fn new(cx: &'a Context, defined: &[GlobalId]) -> Option<DebugInfo<'a>> {
         let source_units: Vec<_> = cx
             .named_nodes("llvm.dbg.cu")
             .iter()
             .filter_map(|&unit| DebugNode::new(cx, unit))
             .filter(|unit| !unit.has_word("emissionKind", "NoDebug"))
             .collect();
-        let unit = UnitBuilder::new(cx, *source_units.first()?);
-        Some(DebugInfo { source_units, unit, code_ranges: Vec::new() })
+        let unit = UnitBuilder::new(cx, *source_units.first()?, defined);
+        Some(DebugInfo { source_units, unit, functions: Vec::new() })
     }
 
     /// Describes a function. If `out` builds the line table, this returns the rows for it.
     pub fn describe_function(
         &mut self,
-        function: &CompiledFunction,
+        function: &'a CompiledFunction,
         out: &mut dyn Streamer<'_>,
     ) -> Vec<LineRow> {
         let unit = &mut self.unit;
-        let cx = unit.cx;
-        let attached = cx.attached(cx.global(function.symbol).attachments, KnownMd::Dbg);
-        let Some(subprogram) = attached.and_then(|md| DebugNode::new(cx, md)) else {
-            return Vec::new();
-        };
-        let begin = unit.code_address(function, function.start);
-        let end = unit.code_address(function, function.end);
-        self.code_ranges.push(Range::StartEnd { begin, end });
-        scopes::describe(unit, function, subprogram);
+        let Some(info) = &function.debug else { return Vec::new() };
+        let subprogram = DebugNode::new(unit.cx, info.scopes[Scope::FUNCTION].key.scope)
+            .expect("a function is described by its subprogram");
+        self.functions.push(function);
+        function::describe(unit, function, info, subprogram);
 
-        let rows = lines::rows(unit, function, subprogram);
-        unit.declare_new_files(out);
+        let rows = unit.lines.rows(function, subprogram, &info.lines);
         if out.builds_line_table() {
-            return rows.into_iter().map(|(_, row)| row).collect();
+            unit.lines.declare_new_files(out);
+            return rows;
         }
-        lines::add_sequence(unit, function, begin, &rows);
+        unit.lines.add_sequence(function, &rows);
         Vec::new()
     }
 
-    /// Describes the module's variables and types, and writes all sections. `defined` are the
-    /// symbols that the output defines.
-    pub fn finish(mut self, defined: &[GlobalId], out: &mut dyn Streamer<'_>) -> Result<(), Error> {
+    /// Describes the module's variables and types, and writes all sections.
+    pub fn finish(mut self, defined: &[GlobalId], out: &mut dyn Streamer<'_>) {
         self.describe_globals(defined);
         let mut unit = self.unit;
+        function::resolve_callees(&mut unit);
         unit.fill_entries();
-        if !self.code_ranges.is_empty() {
-            let ranges = unit.dwarf.unit.ranges.add(RangeList(self.code_ranges));
-            unit.set(unit.root(), DW_AT_ranges, AttributeValue::RangeListRef(ranges));
+        if !self.functions.is_empty() {
+            let lists = &mut unit.range_lists;
+            unit.tree.set(Entry::ROOT, DW_AT_ranges, lists.begin());
+            for function in self.functions {
+                lists.absolute_range(function, function.start.into(), function.end.into());
+            }
+            lists.end();
         }
-
-        let mut sections = Sections::new(DwarfBuffer::default());
-        unit.dwarf.write(&mut sections).map_err(|error| {
-            Error::Module(Cause::unsupported(format!("this debug information ({error})")))
-        })?;
-        unit.declare_new_files(out);
-        // gimli offers no iterator over the sections.
-        sections.for_each_mut(|id, buffer| {
-            if buffer.is_empty() {
-                return Ok(());
-            }
-            out.switch_to(match id {
-                SectionId::DebugStr => Section::mergeable(id.name(), SHF_STRINGS, 1),
-                _ => Section::new(id.name(), SHT_PROGBITS, 0),
-            });
-            out.label(OutputSymbol::DebugSection(id));
-            if id != SectionId::DebugLine || !out.builds_line_table() {
-                buffer.write_to(out, &unit.symbols);
-            }
-            Ok(())
-        })
+        unit.write(out);
     }
 
     /// Adds entries for what no function refers to.

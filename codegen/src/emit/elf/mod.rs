@@ -21,7 +21,7 @@ use self::contents::{
     ObjectContents, PlacedFunction, SectionData, SectionId, SectionOffset, SymbolDefinition,
 };
 use super::compiled::CompiledFunction;
-use super::exception_table::{ExceptionTable, push_uleb128};
+use super::exception_table::ExceptionTable;
 use super::names::SymbolNames;
 use super::reference::{OutputSymbol, Reference};
 use super::section::Section;
@@ -29,6 +29,7 @@ use super::sparse::SparseBytes;
 use super::streamer::{AliasDefinition, LineRow, NumberedFile, Streamer, SymbolKind};
 use super::unwind::{CALL_SITE_ENCODING, write_frame_table};
 use crate::Error;
+use crate::debug::encode::push_uleb128;
 use crate::x86::emit::object::pad_with_nops;
 
 pub(super) struct ElfStreamer<'a> {
@@ -154,6 +155,8 @@ impl<'a> Streamer<'a> for ElfStreamer<'a> {
     fn builds_line_table(&self) -> bool {
         false
     }
+
+    fn primary_source_file(&mut self, _: &[u8], _: &[u8]) {}
 
     fn source_file(&mut self, _: &NumberedFile) {}
 

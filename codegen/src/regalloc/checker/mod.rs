@@ -284,6 +284,7 @@ impl Simulation<'_> {
         let has_memory = target::has_memory_operand(inst);
         let bytes = if has_memory { inst.memory_bytes() } else { inst.size.bytes() };
         match (target::as_move(inst), self.spill_slot(inst)) {
+            _ if target::is_meta(inst) => {}
             (Some(Move::Copy { to, from }), _) => {
                 known.copy(Storage::Reg(to), Storage::Reg(from), bytes);
             }

@@ -96,6 +96,10 @@ impl LocalAllocator<'_> {
             self.keep_values_common_to_predecessors(cfg, states);
         }
 
+        if !self.func.debug.values.is_empty() {
+            self.note_params(cfg);
+        }
+
         // So far every register counts as clean. A parameter is a new value, so it is dirty.
         for index in self.func.blocks[cfg.blocks[block].label].params.range() {
             let param = self.func.reg_lists[index];
@@ -115,6 +119,15 @@ impl LocalAllocator<'_> {
                 if let Some(location) = self.location(exit.value_in(reg)) {
                     self.regs.clean.remove(location);
                 }
+            }
+        }
+    }
+
+    /// Tells the debug information where the edges put the parameters that are used.
+    fn note_params(&mut self, cfg: &MachineCfg) {
+        for &param in self.func.params(cfg.blocks[self.block].label) {
+            if self.is_live_in(param) {
+                self.output.note_definition(self.func, param, self.location(param));
             }
         }
     }

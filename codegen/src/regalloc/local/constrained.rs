@@ -382,6 +382,9 @@ impl LocalAllocator<'_> {
             }
             return;
         }
+        for result in results.clone() {
+            self.output.note_definition(self.func, result.value(), Some(result.chosen));
+        }
         let occupied_before = self.regs.occupied;
         for result in results {
             self.define(result.value(), result.chosen);

@@ -46,6 +46,7 @@ impl LocalAllocator<'_> {
             self.begin_interval(inst.reg(Slot::Dst), next_uses[Slot::Dst]);
         }
 
+        let selected_result = inst.reg(Slot::Dst);
         if has_spilled_source {
             inst = self.fold_spilled_operand(inst);
             self.reload_sources(&inst, &mut sources);
@@ -64,6 +65,9 @@ impl LocalAllocator<'_> {
         let result = inst.reg(Slot::Dst);
         if !result.is_virtual() {
             self.output.push(inst, InstOrigin::Selected);
+            if selected_result.is_virtual() {
+                self.output.note_definition(self.func, selected_result, None);
+            }
             return;
         }
         let reg = if self.subtarget.is_tied(&inst) {
@@ -72,6 +76,10 @@ impl LocalAllocator<'_> {
             self.acquire_register(result, self.point + 1, self.output.allocatable, sources.all)
         };
         self.output.push(inst.with(Slot::Dst, reg), InstOrigin::Selected);
+        // The peephole pass may delete a copy.
+        if !target::is_copy(&inst) {
+            self.output.note_definition(self.func, result, Some(reg));
+        }
         self.define(result, reg);
     }
 

@@ -151,10 +151,6 @@ impl Sink for Encoder<'_> {
         self.buffers.labels[label.index()] = Some(self.position());
     }
 
-    fn is_at(&self, label: Label) -> bool {
-        self.buffers.labels[label.index()] == Some(self.position())
-    }
-
     fn align(&mut self, log2: u8) {
         self.align_log2 = self.align_log2.max(log2);
         self.add_gap(0, GapKind::Align(log2));

@@ -1,24 +1,26 @@
 //! Walks a finished machine function once, in layout order, and feeds it to a [`Sink`].
 //!
 //! On the way it drops jumps to the next block, lowers the pseudo-instructions that are left, adds
-//! `endbr64` under `-fcf-protection`, and collects the labels that the exception table and the
-//! debug information refer to. This is the job of LLVM's `AsmPrinter`.
+//! `endbr64` under `-fcf-protection`, and collects the labels that the exception table refers
+//! to. This is the job of LLVM's `AsmPrinter`.
 
 use cranelift_entity::{EntityRef, EntitySet};
-use gepard_ir::{Attr, Block, Context, Function, Md, Signature, Type};
+use gepard_ir::{Attr, Block, Context, Function, Signature, Type};
 
 use super::function_names::FunctionNames;
 use super::sink::Sink;
 use super::template::{FRAME_POINTER_PUSHES, clobbers_frame_pointer, substitute};
 use crate::Cause;
 use crate::emit::compiled::{
-    AddressedBlock, CompiledFunction, LocationChange, PatchSite, PooledConstant, UnwoundBy,
+    AddressedBlock, CompiledFunction, PatchSite, PooledConstant, UnwoundBy,
 };
 use crate::emit::exception_table::{ExceptionTable, UnwindRange};
 use crate::mir::{
-    Access, CallMarks, EntryHooks, Label, MachineFunction, OperandList, Reg, RelocTarget, Unwind,
+    Access, CallMarks, DebugNote, EntryHooks, Label, MachineFunction, OperandList, Reg,
+    RelocTarget, Unwind,
 };
 use crate::x86::code_model::avoids_plt;
+use crate::x86::debug::as_debug_note;
 use crate::x86::frame::on_stack_pointer;
 use crate::x86::mc::encode::{ADDRESS_SIZE, NO_TRACK, OPERAND_SIZE, REX, REX_W, pad_with_nops};
 use crate::x86::mc::expand::expand;
@@ -44,10 +46,9 @@ pub(super) fn emit_function(
         sink,
         tracks_branches: cx.module_flag("cf-protection-branch") != 0,
         unwound_by: UnwoundBy::of_function(cx, source.symbol()),
-        label_count: machine.blocks.len(),
+        label_count: machine.blocks.len() + machine.debug.label_count,
         snippet_count: 0,
         unwind_ranges: Vec::new(),
-        locations: Vec::new(),
         patch_site: None,
     };
     emitter.run()
@@ -68,7 +69,6 @@ struct FunctionEmitter<'a, S> {
     snippet_count: usize,
     /// Empty if the function has no landing pad.
     unwind_ranges: Vec<UnwindRange>,
-    locations: Vec<LocationChange>,
     patch_site: Option<PatchSite>,
 }
 
@@ -106,8 +106,7 @@ impl<S: Sink> FunctionEmitter<'_, S> {
             constants: constants.collect(),
             jump_tables: jump_tables.collect(),
             exceptions,
-            locations: self.locations,
-            variables: machine.variables.clone(),
+            debug: None,
             addressed_blocks,
             warnings: Vec::new(),
         }))
@@ -231,8 +230,13 @@ impl<S: Sink> FunctionEmitter<'_, S> {
         match inst.op {
             Op::Cfi if self.unwound_by == UnwoundBy::Nobody => {}
             Op::Cfi => self.sink.cfi(inst.cfi_note()),
-            Op::Receive => {}
-            Op::Location => self.enter_location(Md::new(inst.imm as usize)),
+            // Locations are left only in a function that has no subprogram.
+            Op::Receive | Op::Location => {}
+            Op::DebugNote => {
+                if let Some(DebugNote::Label(label)) = as_debug_note(inst) {
+                    self.sink.bind(label);
+                }
+            }
             Op::InlineAsm => self.inline_assembly(OperandList::new(inst.imm as usize))?,
             Op::CallTls => self.call_tls(inst),
             Op::CheckFailed => {
@@ -276,19 +280,6 @@ impl<S: Sink> FunctionEmitter<'_, S> {
             self.sink.inst(&Inst::new(Op::Pop, Size::S64).dst(Reg::RBP));
         }
         Ok(())
-    }
-
-    /// Records that the code from here on comes from `location`.
-    fn enter_location(&mut self, location: Md) {
-        match self.locations.last_mut() {
-            Some(last) if last.location == location => {}
-            // The last location got no code.
-            Some(last) if self.sink.is_at(last.label) => last.location = location,
-            _ => {
-                let label = self.new_label();
-                self.locations.push(LocationChange { label, location });
-            }
-        }
     }
 
     /// Starts a range of the exception table, if the coming call unwinds to another place than the

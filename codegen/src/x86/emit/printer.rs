@@ -49,10 +49,6 @@ impl Sink for TextSink<'_> {
         self.label_offsets[label.index()] = self.text.len() as u32;
     }
 
-    fn is_at(&self, label: Label) -> bool {
-        self.label_offsets[label.index()] as usize == self.text.len()
-    }
-
     fn align(&mut self, log2: u8) {
         self.align_log2 = self.align_log2.max(log2);
         self.text.str("\t.p2align ").number(log2).str("\n");

@@ -15,9 +15,6 @@ pub(super) trait Sink {
     /// Puts `label` here.
     fn bind(&mut self, label: Label);
 
-    /// Whether nothing has been written since `label` was bound.
-    fn is_at(&self, label: Label) -> bool;
-
     /// Pads with no-ops up to a multiple of two to the power `log2`.
     fn align(&mut self, log2: u8);
 

@@ -178,7 +178,7 @@ impl FrameLayout {
 }
 
 /// Lays out the frame of an allocated function whose blocks are in their final order. Adds the
-/// prologue and epilogues, and replaces each slot by its address.
+/// prologue and epilogues.
 pub(crate) fn build(
     func: &mut MachineFunction,
     registers: FrameRegisters,
@@ -215,7 +215,6 @@ pub(crate) fn build(
     if zeroing.is_some() || !layout.saved_vectors.is_empty() {
         avx512_moves::adapt_to_processor(func);
     }
-    replace_slots_by_addresses(func);
     Ok(())
 }
 
@@ -322,17 +321,13 @@ fn place_slots(
     Ok(())
 }
 
-fn replace_slots_by_addresses(func: &mut MachineFunction) {
+/// The last step, once the frame is [built](build).
+pub(crate) fn replace_slots_by_addresses(func: &mut MachineFunction) {
     for inst in &mut func.insts {
         if let Some(RelocTarget::Slot(slot)) = inst.reloc_target() {
             let address = func.frame.address(slot);
             *inst = inst.with(Slot::Rm, address.base);
             inst.disp = inst.disp.wrapping_add(address.disp);
-        }
-    }
-    for variable in &mut func.variables {
-        if let Some(RelocTarget::Slot(slot)) = variable.address.base.reloc_target() {
-            variable.address = func.frame.address(slot).offset(variable.address.disp);
         }
     }
 }

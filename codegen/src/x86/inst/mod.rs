@@ -681,6 +681,9 @@ impl fmt::Debug for Inst {
         if self.op == Op::Cfi {
             return self.cfi_note().fmt(f);
         }
+        if let Some(note) = super::debug::as_debug_note(self) {
+            return note.fmt(f);
+        }
         for (_, reg) in self.defs() {
             write!(f, "{reg:?} = ")?;
         }

@@ -12,7 +12,7 @@ use super::attributes::SelectionAttributes;
 use super::call::{CallOperands, VectorPreservingCall};
 use super::convention::Convention;
 use super::repack::Regs;
-use super::variables::{VariableLocation, may_point_to_variable};
+use super::variables::{Argument, may_point_to_variable};
 use super::variadic::ForwardedArgument;
 use crate::Cause;
 use crate::mir::{Frame, Operand, Reg, RegClass, RegSet, StackSlot};
@@ -177,6 +177,8 @@ impl Selection<'_> {
                 self.receive_part(PlacedPart { ty, location }, used, operands);
                 if is_kept {
                     self.keep_pointer(param, used);
+                } else if let Location::Reg(reg) = location {
+                    self.note_argument(param, Argument::InRegister(reg));
                 }
             }
             Passing::Parts(parts) => {
@@ -191,8 +193,7 @@ impl Selection<'_> {
                 let address = incoming_argument(offset);
                 let pointer = self.fixed_address(address);
                 self.define(param, pointer);
-                let location = VariableLocation { address, is_indirect: false };
-                self.variable_locations.insert(param, location);
+                self.note_argument(param, Argument::ByVal(Frame::incoming(), address.disp));
             }
         }
     }

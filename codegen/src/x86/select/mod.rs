@@ -76,7 +76,6 @@ mod zeroing;
 
 use gepard_edit::instrument::{self, HookAttributes};
 use gepard_ir::{Block, CastOp, Cfg, Context, EntityRef, Features, Function, Op, Type, Value};
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use self::attributes::SelectionAttributes;
@@ -86,7 +85,7 @@ use self::entry::FunctionAbi;
 use self::exceptions::funclets_unsupported;
 use self::function_info::FunctionInfo;
 use self::protector::Protector;
-use self::variables::VariableLocation;
+use self::variables::VariableInfo;
 use crate::Cause;
 use crate::mir::{Label, MachineFunction, Reg, RegClass, StackSlot};
 use crate::x86::code_model::avoids_plt;
@@ -164,7 +163,7 @@ impl Selector {
             ordinary_attrs: OrdinaryAttrs::default(),
             protector: plan.protector.as_ref(),
             x87_scratch: None,
-            variable_locations: FxHashMap::default(),
+            variables: VariableInfo::default(),
             block: func.entry(),
             color: 0,
         };
@@ -221,8 +220,7 @@ struct Selection<'a> {
     protector: Option<&'a Protector>,
     /// The slot through which values reach the x87 stack, once one has.
     x87_scratch: Option<StackSlot>,
-    /// Where debuggers find the memory behind the pointers that are not static `alloca`s.
-    variable_locations: FxHashMap<Value, VariableLocation>,
+    variables: VariableInfo<'a>,
     /// The block being selected.
     block: Block,
     /// The [side-effect color](function_info::UseInfo::color) of the instruction being selected.
@@ -245,6 +243,7 @@ impl Selection<'_> {
         let terminator = func.terminator(block);
         self.begin(terminator);
         let first_covered = self.terminator(terminator)?;
+        self.note_assignments(first_covered);
         let mut next = func.prev_inst(first_covered);
         while let Some(inst) = next {
             let info = &self.info[inst];
@@ -255,6 +254,7 @@ impl Selection<'_> {
                 self.begin(inst);
                 self.select_inst(inst)?;
             }
+            self.note_assignments(inst);
             next = func.prev_inst(inst);
         }
         if block == func.entry() {

@@ -188,6 +188,8 @@ opcodes_and_families! {
     Cfi       [] opcode("cfi").is(P::NOTE);
     /// The instructions that follow come from the source location whose id is `imm`.
     Location  [] opcode("location").is(P::NOTE);
+    /// A [`DebugNote`](crate::mir::DebugNote), in `imm` and `disp`.
+    DebugNote [] opcode("note").is(P::NOTE);
     /// Defines the registers that a function or a landing pad is entered with, and emits nothing.
     Receive   [] opcode("receive").is(P::OPERAND_LIST).is(P::EFFECT);
     /// Inline assembly.

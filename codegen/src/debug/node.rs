@@ -8,16 +8,20 @@ use gepard_ir::{Constant, Context, Field, Location, Md, Metadata, Name, SpecialN
 use gimli::{DwAte, DwLang, DwOp, DwTag};
 use rustc_hash::FxHashMap;
 
+/// The deepest nesting of scopes. It also ends walks along `scope` fields, which bad metadata can
+/// make cyclic.
+pub(crate) const MAX_DEPTH: usize = 1024;
+
 /// A node such as `!DISubprogram(...)`.
 #[derive(Clone, Copy)]
-pub(super) struct DebugNode<'a> {
+pub(crate) struct DebugNode<'a> {
     pub md: Md,
     cx: &'a Context,
     node: &'a SpecialNode,
 }
 
 /// The `!DILocation` `md`.
-pub(super) fn location(cx: &Context, md: Md) -> Option<&Location> {
+pub(crate) fn location(cx: &Context, md: Md) -> Option<&Location> {
     let Metadata::Location(location) = cx.metadata(md) else { return None };
     Some(location)
 }
@@ -77,6 +81,31 @@ impl<'a> DebugNode<'a> {
         self.members(label).iter().filter_map(move |&member| DebugNode::new(self.cx, member?))
     }
 
+    /// The node whose entry contains that of this one. A definition that completes a declaration,
+    /// such as that of a method, stands outside the declaration's scope.
+    pub fn enclosing(self) -> Option<DebugNode<'a>> {
+        let scope = self.node("scope")?;
+        if self.node("declaration").is_some() { None } else { Some(scope) }
+    }
+
+    /// The block or subprogram that declares this variable.
+    pub fn declaring_scope(self) -> Option<DebugNode<'a>> {
+        let mut scope = self;
+        for _ in 0..MAX_DEPTH {
+            scope = scope.node("scope")?;
+            // This kind only changes the file, and is no scope of the language.
+            if scope.kind() != b"DILexicalBlockFile" {
+                return Some(scope);
+            }
+        }
+        None
+    }
+
+    /// This variable's position among the parameters, counted from 1.
+    pub fn parameter_position(self) -> Option<u32> {
+        u32::try_from(self.int("arg")?).ok().filter(|&position| position != 0)
+    }
+
     /// Whether this is the static member that clang invents for a class's virtual table. gdb would
     /// print it with every object.
     pub fn is_virtual_table(self) -> bool {
@@ -93,19 +122,19 @@ impl<'a> DebugNode<'a> {
     }
 }
 
-pub(super) fn as_md(field: &Field) -> Option<Md> {
+pub(crate) fn as_md(field: &Field) -> Option<Md> {
     let Field::Node(md) = *field else { return None };
     Some(md)
 }
 
 /// A string up to its first null byte, which DWARF cannot hold. `None` if that leaves nothing.
-pub(super) fn as_string<'a>(cx: &'a Context, field: &Field) -> Option<&'a [u8]> {
+pub(crate) fn as_string<'a>(cx: &'a Context, field: &Field) -> Option<&'a [u8]> {
     let Field::String(name) = field else { return None };
     cx.bytes(*name).split(|&byte| byte == 0).next().filter(|text| !text.is_empty())
 }
 
 /// A number, written as such or as a constant such as `i64 5`, which counts as unsigned.
-pub(super) fn as_int(cx: &Context, field: &Field) -> Option<i128> {
+pub(crate) fn as_int(cx: &Context, field: &Field) -> Option<i128> {
     match field {
         Field::Int(value) => Some(*value),
         Field::Node(md) => match *cx.metadata(*md) {
@@ -118,7 +147,7 @@ pub(super) fn as_int(cx: &Context, field: &Field) -> Option<i128> {
 }
 
 /// The words of a field such as `DIFlagPublic | DIFlagVirtual`.
-pub(super) fn words<'a>(
+pub(crate) fn words<'a>(
     cx: &'a Context,
     field: &Field,
 ) -> impl Iterator<Item = &'a [u8]> + use<'a> {
@@ -126,13 +155,13 @@ pub(super) fn words<'a>(
     text.split(|&byte| byte == b'|').map(<[u8]>::trim_ascii)
 }
 
-pub(super) fn has_word(cx: &Context, field: &Field, word: &str) -> bool {
+pub(crate) fn has_word(cx: &Context, field: &Field, word: &str) -> bool {
     words(cx, field).any(|found| found == word.as_bytes())
 }
 
 /// A cache of the values of `DW_` keywords.
 #[derive(Default)]
-pub(super) struct Keywords(FxHashMap<Name, Option<u64>>);
+pub(crate) struct Keywords(FxHashMap<Name, Option<u64>>);
 
 impl Keywords {
     /// The value of a keyword or number.
