@@ -15,4 +15,5 @@ mod limits;
 mod repository;
 mod run;
 mod tutorial;
+mod variables;
 mod wrong_code;

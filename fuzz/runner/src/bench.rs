@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::checks::{
-    abi, analyses, assembly, debug_info, expectations, front_end, native, programs, refine, text,
-    with_c,
+    abi, analyses, assembly, debug_info, expectations, front_end, native, programs, refine,
+    stepping, text, with_c,
 };
 use crate::scratch::ScratchFolder;
 use crate::{Case, Failure, Kind, Outcome};
@@ -73,6 +73,7 @@ impl Bench {
             Kind::Lli => native::lli::check(self, cases),
             Kind::Abi => with_c::check::<abi::LoweredSignature>(self, cases),
             Kind::Structs => with_c::check::<front_end::Prototype>(self, cases),
+            Kind::Stepping => Ok(cases.iter().map(|case| stepping::check(self, case)).collect()),
             Kind::Linking | Kind::InlineAssembly | Kind::StrictFloats => {
                 Ok(cases.iter().map(|case| programs::check(self, case)).collect())
             }

@@ -34,6 +34,8 @@ pub enum Kind {
     DebugInfo,
     /// What debug records show after the passes is what the variables really hold.
     Variables,
+    /// So is what gdb shows while it steps through an optimized C program.
+    Stepping,
     /// LLVM's verifier accepts what the passes make.
     LlvmVerifier,
     /// A program of several C and C++ files behaves as clang's build does, with every linker.
@@ -45,7 +47,7 @@ pub enum Kind {
 }
 
 /// How each kind is written in a [`Check`].
-const KIND_NAMES: [(Kind, &str); 16] = [
+const KIND_NAMES: [(Kind, &str); 17] = [
     (Kind::RoundTrip, "round-trip"),
     (Kind::Reader, "reader"),
     (Kind::Refine, "refine"),
@@ -58,6 +60,7 @@ const KIND_NAMES: [(Kind, &str); 16] = [
     (Kind::Lli, "lli"),
     (Kind::DebugInfo, "debug-info"),
     (Kind::Variables, "variables"),
+    (Kind::Stepping, "stepping"),
     (Kind::LlvmVerifier, "llvm-verifier"),
     (Kind::Linking, "linking"),
     (Kind::InlineAssembly, "inline-assembly"),
@@ -79,7 +82,12 @@ impl Kind {
     pub fn takes_ir(self) -> bool {
         !matches!(
             self,
-            Self::Abi | Self::Structs | Self::Linking | Self::InlineAssembly | Self::StrictFloats
+            Self::Abi
+                | Self::Stepping
+                | Self::Structs
+                | Self::Linking
+                | Self::InlineAssembly
+                | Self::StrictFloats
         )
     }
 }

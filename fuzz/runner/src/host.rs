@@ -3,6 +3,7 @@
 use std::process::Command;
 
 pub const CLANG: &str = "clang-22";
+pub const GDB: &str = "gdb";
 pub const LLI: &str = "lli-22";
 pub const OPT: &str = "opt-22";
 

@@ -8,7 +8,7 @@ use gepard::{Level, PASSES, Pass, Pipeline};
 use gepard_ir::DataLayout;
 use gepard_testkit::{Feature, Profile, Random, debug_info, generate};
 
-use crate::checks::{abi, expectations, front_end, programs, text};
+use crate::checks::{abi, expectations, front_end, programs, stepping, text};
 use crate::{Bench, Case, Check, Counterexample, Kind, host};
 
 /// How often a refinement case is optimized for the narrow target, in percent.
@@ -85,6 +85,7 @@ impl Property {
             new("lli", Kind::Lli, 2, 12, PassChoice::None),
             // These wait for clang, so their shares are what gives each 15 to 20 cases in a minute.
             new("linking", Kind::Linking, 24, 1, PassChoice::None),
+            new("stepping", Kind::Stepping, 6, 1, OneOf(&["O2", "O2", "O2", "O1"])),
             new("inline-assembly", Kind::InlineAssembly, 8, 1, PassChoice::None),
             new("strict-floats", Kind::StrictFloats, 8, 1, PassChoice::None),
         ];
@@ -109,6 +110,7 @@ impl Property {
             Kind::Lli => &[host::LLI],
             Kind::LlvmVerifier => &[host::OPT],
             Kind::Linking => &programs::linking::TOOLS,
+            Kind::Stepping => &stepping::TOOLS,
             Kind::InlineAssembly | Kind::StrictFloats => &[host::CLANG],
             _ => &[],
         };
@@ -222,6 +224,7 @@ impl Property {
             Kind::Structs => front_end::generate(random),
             Kind::Linking => programs::linking::generate(random),
             Kind::InlineAssembly => programs::inline_assembly::generate(random),
+            Kind::Stepping => stepping::generate(random),
             Kind::StrictFloats => programs::strict_floats::generate(random),
             Kind::Reader => {
                 let sound = generate(profile, random.word()).to_string();

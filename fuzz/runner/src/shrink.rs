@@ -14,6 +14,8 @@ pub fn shrink(bench: &Bench, case: Case, failure: Failure) -> Counterexample {
     match kind {
         // A scenario means nothing with fewer lines, nor with fewer passes.
         Kind::Expectations => shrinker.drop_paragraphs(),
+        // Each attempt takes seconds, and the failure names the line and the variable.
+        Kind::Stepping => {}
         Kind::Linking | Kind::InlineAssembly | Kind::StrictFloats => {
             shrinker.drop_passes();
             shrinker.drop_paragraphs();

@@ -11,5 +11,6 @@ mod listing;
 pub mod native;
 pub mod programs;
 pub mod refine;
+pub mod stepping;
 pub mod text;
 pub mod with_c;

@@ -138,6 +138,11 @@ fn variables_are_shown_right_or_not_at_all() {
 }
 
 #[test]
+fn gdb_shows_in_optimized_code_what_it_does_without_optimization() {
+    check(2, |property| property.kind == Kind::Stepping);
+}
+
+#[test]
 fn programs_that_check_themselves_find_what_they_count_on() {
     check(10, |property| property.kind == Kind::Expectations);
 }

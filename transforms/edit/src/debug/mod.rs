@@ -1,15 +1,7 @@
 //! What passes share to keep [debug records](gepard_ir::debug) true, beyond what the edits of a
 //! function do by themselves.
 //!
-//! | A pass that | Calls |
-//! |---|---|
-//! | copies instructions | [`RecordCopier`], unless it uses `clone_blocks` |
-//! | leads an edge past blocks that it keeps | `Function::end_variables_assigned_in` |
-//! | gives an instruction another result | `Function::end_variables_of` |
-//! | makes a join of a block, with phis | [`repeat_records`], beforehand |
-//! | gives a value several definitions | [`map_records`], unless it forms LCSSA |
-//! | delays or drops a write to memory | [`MemoryVariables::hide`] |
-//!
+//! `docs/debug-records.md` says which pass needs what.
 //! Moving and removing instructions needs no call. The driver salvages after each pass, and runs
 //! [`tidy_records`] after each stage.
 

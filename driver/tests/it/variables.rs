@@ -1,0 +1,304 @@
+//! What the passes do to debug records.
+//!
+//! The tests write a record as `#dbg_value(VALUE, NAME)`, with the operations of its expression
+//! after the name. [`optimized`] supplies the metadata, and prints its result in the same way.
+
+use std::fmt::Write;
+
+use gepard::{Level, Options, Pipeline};
+use insta::assert_snapshot;
+
+/// The variables that the tests may name, and their sizes in bits. Those of `@g` start with `g`.
+const VARIABLES: [(&str, u32); 6] =
+    [("x", 32), ("y", 32), ("i", 32), ("pair", 64), ("p", 64), ("gx", 32)];
+
+fn with_metadata(ir: &str) -> String {
+    let mut text = String::from("declare void @use(i32)\ndeclare void @escape(ptr)\n");
+    let mut scope = 0;
+    for line in ir.lines().map(str::trim) {
+        let here = format!("!DILocation(line: 1, scope: !{scope})");
+        if line.starts_with("define") {
+            scope = if line.contains("@g(") { 3 } else { 2 };
+            writeln!(text, "{} !dbg !{scope} {{", line.trim_end_matches('{')).unwrap();
+        } else if line.starts_with("#dbg_") {
+            let mut args = line.trim_end_matches(')').splitn(3, ", ");
+            let (start, name) = (args.next().unwrap(), args.next().unwrap());
+            let number = 10 + VARIABLES.iter().position(|&(own, _)| own == name).unwrap();
+            let operations = args.next().unwrap_or_default();
+            writeln!(text, "{start}, !{number}, !DIExpression({operations}), {here})").unwrap();
+        } else if line.contains("call ") {
+            writeln!(text, "{line}, !dbg {here}").unwrap();
+        } else {
+            writeln!(text, "{line}").unwrap();
+        }
+    }
+    text + &metadata()
+}
+
+fn metadata() -> String {
+    let mut text = String::from(
+        "!llvm.dbg.cu = !{!0}
+         !0 = distinct !DICompileUnit(language: DW_LANG_C99, file: !1)
+         !1 = !DIFile(filename: \"f.c\", directory: \".\")
+         !2 = distinct !DISubprogram(name: \"f\", unit: !0)
+         !3 = distinct !DISubprogram(name: \"g\", unit: !0)\n",
+    );
+    for (number, (name, bits)) in (10..).zip(VARIABLES) {
+        let scope = if name.starts_with('g') { 3 } else { 2 };
+        let fields = format!("name: \"{name}\", scope: !{scope}, type: !DIBasicType(size: {bits})");
+        writeln!(text, "!{number} = !DILocalVariable({fields})").unwrap();
+    }
+    text
+}
+
+/// The body of `@f` after some passes.
+fn optimized(passes: &str, ir: &str) -> String {
+    let pipeline = Pipeline::parse(passes).unwrap();
+    let options = Options { pipeline, verify_each: true, ..Options::new(Level::O2) };
+    let (module, _) = gepard::optimize(with_metadata(ir).as_bytes(), &options).unwrap();
+    let printed = module.to_string();
+    let definition_of = |node: &str| {
+        printed.lines().find_map(|line| line.strip_prefix(&format!("{node} = "))).unwrap()
+    };
+    let from_header =
+        printed.lines().skip_while(|line| !line.starts_with("define") || !line.contains("@f("));
+    let mut body = String::new();
+    for line in from_header.skip(1).take_while(|&line| line != "}").filter(|line| !line.is_empty())
+    {
+        let Some((before, after)) = line.split_once(", !DIExpression(") else {
+            let end = [", !", "  ;"].iter().filter_map(|mark| line.find(mark)).min();
+            writeln!(body, "{}", line[..end.unwrap_or(line.len())].trim_end()).unwrap();
+            continue;
+        };
+        let (start, variable) = before.rsplit_once(", ").unwrap();
+        let (operations, location) = after.trim_end_matches(')').split_once("), ").unwrap();
+        let mut args = vec![start, definition_of(variable).split('"').nth(1).unwrap()];
+        let operations = operations.replace("DW_OP_", "");
+        if !operations.is_empty() {
+            args.push(&operations);
+        }
+        let inlined = if definition_of(location).contains("inlinedAt") { " inlined" } else { "" };
+        writeln!(body, "{}){inlined}", args.join(", ")).unwrap();
+    }
+    body
+}
+
+#[test]
+fn a_promoted_variable_has_a_record_at_each_store_and_phi() {
+    let ir = "define void @f(i1 %c, i32 %a) {
+        entry:
+          %x = alloca i32
+            #dbg_declare(ptr %x, x)
+          store i32 %a, ptr %x
+          br i1 %c, label %then, label %join
+        then:
+          store i32 5, ptr %x
+          br label %join
+        join:
+          %v = load i32, ptr %x
+          call void @use(i32 %v)
+          ret void
+        }";
+    assert_snapshot!(optimized("sroa", ir), @"");
+}
+
+#[test]
+fn a_split_variable_is_described_in_fragments() {
+    let ir = "define void @f(i32 %a, i16 %b) {
+          %pair = alloca { i32, i16 }
+            #dbg_declare(ptr %pair, pair)
+          %second = getelementptr i8, ptr %pair, i64 4
+            #dbg_value(ptr %second, p)
+          store i32 %a, ptr %pair
+          store i16 %b, ptr %second
+          ret void
+        }";
+    assert_snapshot!(optimized("sroa", ir), @"");
+}
+
+#[test]
+fn a_promoted_pointer_to_a_variable_still_leads_to_it() {
+    let ir = "define void @f(ptr %a) {
+          %slot = alloca ptr
+          store ptr %a, ptr %slot
+            #dbg_declare(ptr %slot, x, DW_OP_deref)
+          ret void
+        }";
+    assert_snapshot!(optimized("sroa", ir), @"");
+}
+
+#[test]
+fn tracked_assignments_become_values() {
+    let ir = "define void @f(i32 %a) !dbg !2 {
+          %x = alloca i32, !DIAssignID !4
+            #dbg_assign(i1 poison, !10, !DIExpression(), !4, ptr %x, !DIExpression(), !6)
+          store i32 %a, ptr %x, !DIAssignID !5
+            #dbg_assign(i32 %a, !10, !DIExpression(), !5, ptr %x, !DIExpression(), !6)
+          ret void
+        }
+        !4 = distinct !DIAssignID()
+        !5 = distinct !DIAssignID()
+        !6 = !DILocation(line: 1, scope: !2)\n";
+    let options = Options { pipeline: Pipeline::parse("sroa").unwrap(), ..Options::new(Level::O2) };
+    let (module, _) = gepard::optimize((ir.to_owned() + &metadata()).as_bytes(), &options).unwrap();
+    let text = module.to_string();
+    assert!(text.contains("#dbg_value(i32 %a,") && text.matches("#dbg_").count() == 1, "{text}");
+}
+
+#[test]
+fn removed_values_are_salvaged_or_end_their_variables() {
+    let ir = "define void @f(i32 %a, i8 %b, ptr %base, i64 %n) {
+          %less = add i32 %a, -3
+            #dbg_value(i32 %less, x)
+          %wide = sext i8 %b to i32
+            #dbg_value(i32 %wide, y)
+          %element = getelementptr [4 x i32], ptr %base, i64 %n, i64 1
+            #dbg_value(ptr %element, p)
+          %loaded = load i32, ptr %base
+            #dbg_value(i32 %loaded, i)
+          ret void
+        }";
+    assert_snapshot!(optimized("dce", ir), @"");
+}
+
+#[test]
+fn an_assignment_that_loses_its_block_ends_the_variable() {
+    let ir = "define void @f(i1 %c) {
+        entry:
+            #dbg_value(i32 1, x)
+          call void @use(i32 0)
+          br i1 %c, label %then, label %join
+        then:
+            #dbg_value(i32 2, x)
+          br label %join
+        join:
+          call void @use(i32 0)
+          ret void
+        }";
+    assert_snapshot!(optimized("simplify-cfg", ir), @"");
+    assert_eq!(optimized("if-convert", ir), optimized("simplify-cfg", ir));
+}
+
+#[test]
+fn a_record_follows_its_value_down() {
+    let ir = "define void @f(i1 %c, ptr %q) {
+        entry:
+          %v = load i32, ptr %q
+            #dbg_value(i32 %v, x)
+          br i1 %c, label %then, label %exit
+        then:
+          call void @use(i32 %v)
+          ret void
+        exit:
+          ret void
+        }";
+    assert_snapshot!(optimized("sink", ir), @"");
+}
+
+#[test]
+fn inlined_variables_stay_as_long_as_code_of_their_call_does() {
+    let ir = "define internal void @g(i32 %a, i1 %c) {
+        entry:
+            #dbg_value(i32 %a, gx)
+          br i1 %c, label %then, label %exit
+        then:
+          call void @use(i32 %a)
+          br label %exit
+        exit:
+          ret void
+        }
+        define void @f() {
+            #dbg_value(i32 1, x)
+          call void @g(i32 2, i1 true)
+          call void @g(i32 3, i1 false)
+          ret void
+        }";
+    assert_snapshot!(optimized("inline,simplify", ir), @"");
+}
+
+const WHILE_LOOP: &str = "define void @f(i32 %n) {
+    entry:
+      br label %header
+    header:
+      %i = phi i32 [ 0, %entry ], [ %next, %body ]
+        #dbg_value(i32 %i, i)
+      %more = icmp slt i32 %i, %n
+      br i1 %more, label %body, label %exit
+    body:
+      call void @use(i32 %i)
+      %next = add nsw i32 %i, 1
+      br label %header
+    exit:
+      ret void
+    }";
+
+#[test]
+fn a_rotated_loop_has_its_variables_in_its_new_phis() {
+    assert_snapshot!(optimized("loop-rotate", WHILE_LOOP), @"");
+}
+
+#[test]
+fn each_copy_of_an_unrolled_loop_has_its_own_values() {
+    let ir = WHILE_LOOP.replace("%i, %n", "%i, 2");
+    assert_snapshot!(optimized("loop-unroll,simplify", &ir), @"");
+}
+
+#[test]
+fn a_deleted_loop_ends_what_it_assigned() {
+    let ir = WHILE_LOOP.replace("call void @use(i32 %i)", "");
+    assert_snapshot!(optimized("loop-deletion", &ir), @"");
+}
+
+#[test]
+fn a_dead_counter_is_computed_from_the_pointer_that_replaced_it() {
+    let ir = "define void @f(ptr %base) {
+        entry:
+          br label %loop
+        loop:
+          %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+          %q = phi ptr [ %base, %entry ], [ %further, %loop ]
+            #dbg_value(i32 %i, i)
+          store i32 7, ptr %q
+          %further = getelementptr i8, ptr %q, i64 12
+          %next = add i32 %i, 1
+          %more = icmp ult i32 %next, 100
+          br i1 %more, label %loop, label %exit
+        exit:
+          ret void
+        }";
+    assert_snapshot!(optimized("lftr", ir), @"");
+}
+
+#[test]
+fn a_variable_is_hidden_while_a_loop_keeps_its_memory_in_a_register() {
+    let ir = "define void @f(i32 %n) {
+        entry:
+          %x = alloca i32
+            #dbg_declare(ptr %x, x)
+          call void @escape(ptr %x)
+          br label %loop
+        loop:
+          %old = load i32, ptr %x
+          %new = mul i32 %old, 3
+          store i32 %new, ptr %x
+          %more = icmp ult i32 %new, %n
+          br i1 %more, label %loop, label %exit
+        exit:
+          call void @escape(ptr %x)
+          ret void
+        }";
+    assert_snapshot!(optimized("licm", ir), @"");
+}
+
+#[test]
+fn a_parameter_changes_with_each_turn_of_tail_recursion() {
+    let ir = "define void @f(i32 %a) {
+        entry:
+            #dbg_value(i32 %a, x)
+          call void @use(i32 %a)
+          %next = add i32 %a, 1
+          call void @f(i32 %next)
+          ret void
+        }";
+    assert_snapshot!(optimized("tail-recursion", ir), @"");
+}
