@@ -80,7 +80,8 @@ impl Call<'_> {
                 (Some(Move::Copy { from, .. }), _)
                     if self.keeps_frame() && !lost.contains(from) =>
                 {
-                    writer.register_plus(from, 0);
+                    // If that fails it writes nothing, and the argument is left out.
+                    _ = writer.register_plus(from, 0);
                 }
                 (_, Some(Term::Slot(..))) if !self.keeps_frame() => {}
                 (_, Some(constant)) => {

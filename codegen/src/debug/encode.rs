@@ -7,6 +7,7 @@
 //! | `v` | nowhere, but it arrived in `rdi` | `DW_OP_entry_value(DW_OP_reg5) DW_OP_stack_value` |
 //! | `v`, add 8 | `rbx` | `DW_OP_breg3 8 DW_OP_stack_value` |
 
+use gepard_ir::debug::Inexpressible;
 use gimli::constants::*;
 use gimli::leb128;
 
@@ -44,8 +45,8 @@ pub(crate) fn push_register(out: &mut Vec<u8>, number: u16) {
     }
 }
 
-/// Appends a term that depends on no function and no symbol. `None` for any other.
-pub(crate) fn push_plain_term(out: &mut Vec<u8>, term: Term) -> Option<()> {
+/// Appends a term that depends on no function and no symbol.
+pub(crate) fn push_plain_term(out: &mut Vec<u8>, term: Term) {
     match term {
         Term::Number(number) if number < SHORT_FORMS.into() => {
             out.push(DW_OP_lit0.0 + number as u8);
@@ -65,9 +66,8 @@ pub(crate) fn push_plain_term(out: &mut Vec<u8>, term: Term) -> Option<()> {
         Term::Load(ADDRESS_BYTES) => out.push(DW_OP_deref.0),
         Term::Load(bytes) => out.extend([DW_OP_deref_size.0, bytes]),
         Term::Operation(operation) => out.push(operation.0),
-        Term::Value(_) | Term::Slot(..) | Term::Symbol(..) => return None,
+        Term::Value(_) | Term::Slot(..) | Term::Symbol(..) => unreachable!("the term is not plain"),
     }
-    Some(())
 }
 
 /// Writes one expression at the end of a buffer.
@@ -120,7 +120,7 @@ impl<'a> ExpressionWriter<'a> {
             match find(value) {
                 Some(Storage::Reg(reg)) => push_register(self.out, target::dwarf_number(reg)),
                 Some(Storage::Slot(slot)) => self.slot_address(slot, 0),
-                None if self.entry_value(value).is_some() => self.out.push(DW_OP_stack_value.0),
+                None if self.entry_value(value).is_ok() => self.out.push(DW_OP_stack_value.0),
                 None => return false,
             }
             return true;
@@ -136,73 +136,83 @@ impl<'a> ExpressionWriter<'a> {
     pub fn compute(
         &mut self,
         terms: &[Term],
-        mut find: impl FnMut(TrackedValue) -> Option<Storage>,
+        find: impl FnMut(TrackedValue) -> Option<Storage>,
     ) -> bool {
         let length = self.out.len();
         let symbol = self.symbol;
+        let is_known = self.push_terms(terms, find).is_ok();
+        if !is_known {
+            self.out.truncate(length);
+            self.symbol = symbol;
+        }
+        is_known
+    }
+
+    fn push_terms(
+        &mut self,
+        terms: &[Term],
+        mut find: impl FnMut(TrackedValue) -> Option<Storage>,
+    ) -> Result<(), Inexpressible> {
         let mut rest = terms;
         while let [term, after @ ..] = rest {
             rest = after;
-            let written = match *term {
+            match *term {
                 Term::Value(value) => match (find(value), after) {
                     (Some(Storage::Reg(reg)), &[Term::Add(offset), ref later @ ..]) => {
                         rest = later;
-                        self.register_plus(reg, offset as i64)
+                        self.register_plus(reg, offset as i64)?;
                     }
-                    (storage, _) => self.value(value, storage),
+                    (storage, _) => self.value(value, storage)?,
                 },
-                Term::Slot(slot, offset) => {
-                    self.slot_address(slot, offset);
-                    Some(())
-                }
+                Term::Slot(slot, offset) => self.slot_address(slot, offset),
                 // One relocation in each expression is enough for real programs.
-                Term::Symbol(symbol, addend) if self.symbol.is_none() => {
+                Term::Symbol(..) if self.symbol.is_some() => return Err(Inexpressible),
+                Term::Symbol(symbol, addend) => {
                     self.out.push(DW_OP_addr.0);
                     let position = (self.out.len() - self.start) as u16;
                     self.symbol = Some(SymbolAddress { position, symbol, addend });
                     self.out.extend([0; ADDRESS_BYTES as usize]);
-                    Some(())
                 }
                 term => push_plain_term(self.out, term),
-            };
-            if written.is_none() {
-                self.out.truncate(length);
-                self.symbol = symbol;
-                return false;
             }
         }
-        true
+        Ok(())
     }
 
-    fn value(&mut self, value: TrackedValue, storage: Option<Storage>) -> Option<()> {
+    fn value(
+        &mut self,
+        value: TrackedValue,
+        storage: Option<Storage>,
+    ) -> Result<(), Inexpressible> {
         match storage {
             Some(Storage::Reg(reg)) => self.register_plus(reg, 0),
             Some(Storage::Slot(slot)) => {
                 let bytes = self.func.debug.values[value].bytes.min(ADDRESS_BYTES.into());
                 self.slot_address(slot, 0);
-                push_plain_term(self.out, Term::Load(bytes as u8))
+                push_plain_term(self.out, Term::Load(bytes as u8));
+                Ok(())
             }
             None => self.entry_value(value),
         }
     }
 
     /// Pushes the contents of a register plus an offset, if the register holds integers.
-    pub fn register_plus(&mut self, reg: Reg, offset: i64) -> Option<()> {
+    pub fn register_plus(&mut self, reg: Reg, offset: i64) -> Result<(), Inexpressible> {
         let number = target::dwarf_number(reg);
         if reg.class() != target::INTEGER_CLASS || number >= SHORT_FORMS.into() {
-            return None;
+            return Err(Inexpressible);
         }
         self.out.push(DW_OP_breg0.0 + number as u8);
         push_sleb128(self.out, offset);
-        Some(())
+        Ok(())
     }
 
     /// Pushes an argument as the caller has passed it. The debugger asks the caller's call site.
-    fn entry_value(&mut self, value: TrackedValue) -> Option<()> {
+    fn entry_value(&mut self, value: TrackedValue) -> Result<(), Inexpressible> {
         const OPERAND_BYTES: u8 = 1;
-        let reg = self.func.debug.values[value].entry_reg?;
+        let reg = self.func.debug.values[value].entry_reg.ok_or(Inexpressible)?;
         if reg.class() != target::INTEGER_CLASS {
-            return None;
+            return Err(Inexpressible);
         }
         let operation = match self.version {
             Version::Four => DW_OP_GNU_entry_value,
@@ -210,7 +220,7 @@ impl<'a> ExpressionWriter<'a> {
         };
         self.out.extend([operation.0, OPERAND_BYTES]);
         push_register(self.out, target::dwarf_number(reg));
-        Some(())
+        Ok(())
     }
 
     /// The frame base is the CFA, where the stack arguments start. Unlike the stack pointer it is

@@ -10,7 +10,7 @@
 //! Gives up on: wider conversions, `DW_OP_mod`, whose sign debuggers disagree about, and entry
 //! values.
 
-use gepard_ir::debug::Expression;
+use gepard_ir::debug::{Expression, Inexpressible};
 use gepard_ir::{Context, Field};
 use gimli::DwOp;
 use gimli::constants::*;
@@ -67,29 +67,30 @@ pub(crate) fn lower(
     cx: &Context,
     expression: &Expression,
     terms: &mut Vec<Term>,
-    mut read: impl FnMut(usize, &mut Vec<Term>) -> Option<()>,
-) -> Option<Meaning> {
+    mut read: impl FnMut(usize, &mut Vec<Term>) -> Result<(), Inexpressible>,
+) -> Result<Meaning, Inexpressible> {
     let mut meaning = Meaning::Address;
     for (name, operands) in expression.operations(cx) {
-        let number = |index: usize| match operands.get(index)? {
-            &Field::Int(number) => Some(number as u64),
-            _ => None,
+        let number = |index: usize| match operands.get(index) {
+            Some(&Field::Int(number)) => Ok(number as u64),
+            _ => Err(Inexpressible),
         };
-        match name.strip_prefix(b"DW_OP_")? {
-            _ if meaning == Meaning::Value => return None,
+        match name.strip_prefix(b"DW_OP_").unwrap_or_default() {
+            _ if meaning == Meaning::Value => return Err(Inexpressible),
             b"stack_value" => meaning = Meaning::Value,
             b"LLVM_arg" => read(number(0)? as usize, terms)?,
             b"LLVM_tag_offset" => {}
             b"constu" | b"consts" => terms.push(Term::Number(number(0)?)),
             b"plus_uconst" => terms.push(Term::Add(number(0)?)),
             b"deref" => terms.push(Term::Load(WORD_BYTES)),
-            b"deref_size" => {
-                let bytes = u8::try_from(number(0)?).ok().filter(|&it| it <= WORD_BYTES)?;
-                terms.push(Term::Load(bytes));
+            b"deref_size" if number(0)? <= WORD_BYTES.into() => {
+                terms.push(Term::Load(number(0)? as u8));
             }
-            b"LLVM_convert" => {
-                let bits = number(0).filter(|&bits| bits <= WORD_BITS)?;
-                let &Field::Words(encoding) = operands.get(1)? else { return None };
+            b"LLVM_convert" if number(0)? <= WORD_BITS => {
+                let bits = number(0)?;
+                let Some(&Field::Words(encoding)) = operands.get(1) else {
+                    return Err(Inexpressible);
+                };
                 let is_signed = cx.bytes(encoding).starts_with(b"DW_ATE_signed");
                 extend(terms, bits, if is_signed { Extension::Sign } else { Extension::Zeros });
             }
@@ -104,12 +105,12 @@ pub(crate) fn lower(
             name => terms.push(Term::Operation(plain_operation(name)?)),
         }
     }
-    Some(meaning)
+    Ok(meaning)
 }
 
 /// An operation without operands that means the same to LLVM and to debuggers.
-fn plain_operation(name: &[u8]) -> Option<DwOp> {
-    Some(match name {
+fn plain_operation(name: &[u8]) -> Result<DwOp, Inexpressible> {
+    Ok(match name {
         b"plus" => DW_OP_plus,
         b"minus" => DW_OP_minus,
         b"mul" => DW_OP_mul,
@@ -132,6 +133,6 @@ fn plain_operation(name: &[u8]) -> Option<DwOp> {
         b"dup" => DW_OP_dup,
         b"swap" => DW_OP_swap,
         b"over" => DW_OP_over,
-        _ => return None,
+        _ => return Err(Inexpressible),
     })
 }

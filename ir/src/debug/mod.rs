@@ -20,7 +20,7 @@ mod expression;
 mod salvage;
 
 pub use self::expression::{Expression, Fragment, fragment_of, variable_bits};
-pub use self::salvage::{salvage, salvaged};
+pub use self::salvage::{Inexpressible, Salvaged, salvage, salvaged};
 use crate::{Context, Function, Md, Value};
 
 keyword_enum! {

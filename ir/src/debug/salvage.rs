@@ -23,6 +23,18 @@ const MAX_ELEMENTS: usize = 48;
 /// The most values that an expression reads. It is known only while all of them are.
 const MAX_VALUES: usize = 4;
 
+/// The error for a value that no expression of a debugger can compute.
+#[derive(Clone, Copy, Debug)]
+pub struct Inexpressible;
+
+/// What takes the place of a record's value and expression.
+pub struct Salvaged {
+    /// The values that are read.
+    pub value: DebugArg,
+    /// What is computed from them.
+    pub expression: Expression,
+}
+
 /// Rewrites a record so that it mentions only values that `is_available` accepts. If that cannot be
 /// done, the record ends its variable.
 pub fn salvage(
@@ -32,11 +44,11 @@ pub fn salvage(
     is_available: impl Fn(&Function, Value) -> bool,
 ) {
     match salvaged(func, cx, record, is_available) {
-        Some((value, expression)) => {
+        Ok(Salvaged { value, expression }) => {
             record.value = value;
             record.expression = expression.intern(cx);
         }
-        None => record.end(func),
+        Err(Inexpressible) => record.end(func),
     }
 }
 
@@ -46,7 +58,7 @@ pub fn salvaged(
     cx: &Context,
     record: &DebugRecord,
     is_available: impl Fn(&Function, Value) -> bool,
-) -> Option<(DebugArg, Expression)> {
+) -> Result<Salvaged, Inexpressible> {
     let salvager = Salvager {
         func,
         cx,
@@ -92,7 +104,7 @@ struct Salvager<'a> {
 }
 
 impl Salvager<'_> {
-    fn rewrite(mut self, record: &DebugRecord) -> Option<(DebugArg, Expression)> {
+    fn rewrite(mut self, record: &DebugRecord) -> Result<Salvaged, Inexpressible> {
         let old = Expression::of(self.cx, record.expression);
         self.out.fragment = old.fragment;
         match &record.value {
@@ -101,42 +113,43 @@ impl Salvager<'_> {
                 self.out.elements.extend(old.elements.iter().cloned());
             }
             DebugArg::List(values) => self.substitute(&old, values)?,
-            DebugArg::Node(_) => return None,
+            DebugArg::Node(_) => return Err(Inexpressible),
         }
         let is_single = matches!(self.reads[..], [Read { position: 0, .. }]);
+        let is_declaration = record.kind == DebugKind::Declare;
         // Without `stack_value`, what operations compute is the variable's address.
-        if record.kind == DebugKind::Declare {
-            return is_single.then(|| (DebugArg::Value(self.reads[0].value), self.out));
-        }
-        if old.is_identity() && !self.out.is_identity() {
+        if !is_declaration && old.is_identity() && !self.out.is_identity() {
             self.push("DW_OP_stack_value", &[]);
         }
-        if self.out.elements.len() > MAX_ELEMENTS {
-            return None;
+        if self.out.elements.len() > MAX_ELEMENTS || (is_declaration && !is_single) {
+            return Err(Inexpressible);
         }
         if is_single {
-            return Some((DebugArg::Value(self.reads[0].value), self.out));
+            return Ok(Salvaged {
+                value: DebugArg::Value(self.reads[0].value),
+                expression: self.out,
+            });
         }
         self.into_list()
     }
 
     /// Copies an expression over a list, with the computation of each value where it was read.
-    fn substitute(&mut self, old: &Expression, values: &[Value]) -> Option<()> {
+    fn substitute(&mut self, old: &Expression, values: &[Value]) -> Result<(), Inexpressible> {
         let mut start = 0;
         for (name, operands) in old.operations(self.cx) {
             let end = start + 1 + operands.len();
             if let (b"DW_OP_LLVM_arg", &[Field::Int(index)]) = (name, operands) {
-                self.root(*values.get(index as usize)?)?;
+                self.root(*values.get(index as usize).ok_or(Inexpressible)?)?;
             } else {
                 self.out.elements.extend(old.elements[start..end].iter().cloned());
             }
             start = end;
         }
-        Some(())
+        Ok(())
     }
 
     /// The list of the values that are read, and the expression with its reads of that list.
-    fn into_list(self) -> Option<(DebugArg, Expression)> {
+    fn into_list(self) -> Result<Salvaged, Inexpressible> {
         let mut values: SmallVec<[Value; MAX_VALUES]> = SmallVec::new();
         let mut expression = Expression { fragment: self.out.fragment, ..Expression::default() };
         let mut copied = 0;
@@ -150,7 +163,10 @@ impl Salvager<'_> {
             expression.push(self.cx, "DW_OP_LLVM_arg", &[index as u64]);
         }
         expression.elements.extend(self.out.elements[copied..].iter().cloned());
-        (values.len() <= MAX_VALUES).then(|| (DebugArg::List(values[..].into()), expression))
+        if values.len() > MAX_VALUES {
+            return Err(Inexpressible);
+        }
+        Ok(Salvaged { value: DebugArg::List(values[..].into()), expression })
     }
 
     fn push(&mut self, operation: &str, operands: &[u64]) {
@@ -164,13 +180,14 @@ impl Salvager<'_> {
     }
 
     /// The width of a type that fits in a word of the stack.
-    fn bits(&self, ty: Type) -> Option<u32> {
-        let bits = if ty.is_pointer() { self.cx.layout().bits(ty) as u32 } else { ty.int_bits()? };
-        (bits <= WORD_BITS).then_some(bits)
+    fn bits(&self, ty: Type) -> Result<u32, Inexpressible> {
+        let bits =
+            if ty.is_pointer() { Some(self.cx.layout().bits(ty) as u32) } else { ty.int_bits() };
+        bits.filter(|&bits| bits <= WORD_BITS).ok_or(Inexpressible)
     }
 
     /// Pushes a value that the record mentions.
-    fn root(&mut self, value: Value) -> Option<()> {
+    fn root(&mut self, value: Value) -> Result<(), Inexpressible> {
         let value = self.func.resolve(value);
         if (self.is_available)(self.func, value) {
             return self.value(value, HighBits::Any);
@@ -180,18 +197,18 @@ impl Salvager<'_> {
         self.value(value, if is_whole_bytes { HighBits::Any } else { HighBits::Zeros })
     }
 
-    fn value(&mut self, value: Value, high_bits: HighBits) -> Option<()> {
+    fn value(&mut self, value: Value, high_bits: HighBits) -> Result<(), Inexpressible> {
         if self.func.as_constant(value).is_some_and(|constant| constant.is_undefined()) {
-            return None;
+            return Err(Inexpressible);
         }
         if (self.is_available)(self.func, value) {
             self.reads.push(Read { position: self.out.elements.len(), value });
         } else {
-            self.instructions_left = self.instructions_left.checked_sub(1)?;
+            self.instructions_left = self.instructions_left.checked_sub(1).ok_or(Inexpressible)?;
             self.instruction(value)?;
         }
         if high_bits == HighBits::Any {
-            return Some(());
+            return Ok(());
         }
         let unused = WORD_BITS - self.bits(self.func.ty(value))?;
         if unused > 0 && high_bits == HighBits::Zeros {
@@ -200,11 +217,11 @@ impl Salvager<'_> {
             self.push_with("DW_OP_shl", unused.into());
             self.push_with("DW_OP_shra", unused.into());
         }
-        Some(())
+        Ok(())
     }
 
     /// Pushes the second operand of an operation. A constant becomes part of the expression.
-    fn second_operand(&mut self, value: Value, high_bits: HighBits) -> Option<()> {
+    fn second_operand(&mut self, value: Value, high_bits: HighBits) -> Result<(), Inexpressible> {
         let constant = match high_bits {
             HighBits::Sign => self.func.as_signed(value).map(|number| number as u64),
             HighBits::Any | HighBits::Zeros => self.func.as_int(value),
@@ -213,7 +230,7 @@ impl Salvager<'_> {
             Some(number) => self.push("DW_OP_constu", &[number]),
             None => self.value(value, high_bits)?,
         }
-        Some(())
+        Ok(())
     }
 
     fn add_constant(&mut self, amount: i64) {
@@ -224,7 +241,7 @@ impl Salvager<'_> {
         }
     }
 
-    fn instruction(&mut self, inst: Value) -> Option<()> {
+    fn instruction(&mut self, inst: Value) -> Result<(), Inexpressible> {
         let func = self.func;
         let bits = self.bits(func.ty(inst))?;
         match func.op(inst) {
@@ -235,25 +252,30 @@ impl Salvager<'_> {
                 let operand = func.operand(inst, 0);
                 let widens = self.bits(func.ty(operand))? < bits;
                 let high_bits = match op {
-                    CastOp::AddrSpaceCast => return None,
+                    CastOp::AddrSpaceCast => return Err(Inexpressible),
                     CastOp::SExt => HighBits::Sign,
                     _ if widens => HighBits::Zeros,
                     _ => HighBits::Any,
                 };
                 self.value(operand, high_bits)
             }
-            _ => None,
+            _ => Err(Inexpressible),
         }
     }
 
-    fn binary(&mut self, op: BinOp, [left, right]: [Value; 2], bits: u32) -> Option<()> {
+    fn binary(
+        &mut self,
+        op: BinOp,
+        [left, right]: [Value; 2],
+        bits: u32,
+    ) -> Result<(), Inexpressible> {
         use HighBits::{Any, Sign, Zeros};
         if op == BinOp::Add
             && let Some(amount) = self.func.as_signed(right)
         {
             self.value(left, Any)?;
             self.add_constant(amount);
-            return Some(());
+            return Ok(());
         }
         // A debugger stops with an error at a division by zero, or at one that overflows.
         let has_safe_divisor = self.func.as_signed(right).is_some_and(|divisor| divisor > 0);
@@ -270,20 +292,24 @@ impl Salvager<'_> {
             BinOp::SDiv if has_safe_divisor => ("DW_OP_div", Sign, Sign),
             // DWARF's division is signed.
             BinOp::UDiv if has_safe_divisor && bits < WORD_BITS => ("DW_OP_div", Zeros, Zeros),
-            _ => return None,
+            _ => return Err(Inexpressible),
         };
         self.value(left, left_bits)?;
         self.second_operand(right, right_bits)?;
         self.push(operation, &[]);
-        Some(())
+        Ok(())
     }
 
-    fn comparison(&mut self, predicate: IntPredicate, [left, right]: [Value; 2]) -> Option<()> {
+    fn comparison(
+        &mut self,
+        predicate: IntPredicate,
+        [left, right]: [Value; 2],
+    ) -> Result<(), Inexpressible> {
         use IntPredicate::{Eq, Ne, Sge, Sgt, Sle, Slt, Uge, Ugt, Ule, Ult};
         // DWARF's comparisons are signed.
         let is_unsigned = !predicate.is_signed() && !predicate.is_equality();
         if self.bits(self.func.ty(left))? == WORD_BITS && is_unsigned {
-            return None;
+            return Err(Inexpressible);
         }
         let high_bits = if predicate.is_signed() { HighBits::Sign } else { HighBits::Zeros };
         self.value(left, high_bits)?;
@@ -297,14 +323,14 @@ impl Salvager<'_> {
             Sge | Uge => "DW_OP_ge",
         };
         self.push(operation, &[]);
-        Some(())
+        Ok(())
     }
 
-    fn address(&mut self, gep: Value, source: Type) -> Option<()> {
+    fn address(&mut self, gep: Value, source: Type) -> Result<(), Inexpressible> {
         let (func, cx) = (self.func, self.cx);
         let ty = func.ty(gep);
-        if !cx.has_fixed_size(source) || Some(cx.layout().index_bits(ty)) != self.bits(ty) {
-            return None;
+        if !cx.has_fixed_size(source) || cx.layout().index_bits(ty) != self.bits(ty)? {
+            return Err(Inexpressible);
         }
         self.value(func.operand(gep, 0), HighBits::Any)?;
         let mut constant = 0u64;
@@ -322,10 +348,10 @@ impl Salvager<'_> {
                     }
                     self.push("DW_OP_plus", &[]);
                 }
-                GepStep::Unknown => return None,
+                GepStep::Unknown => return Err(Inexpressible),
             }
         }
         self.add_constant(constant as i64);
-        Some(())
+        Ok(())
     }
 }

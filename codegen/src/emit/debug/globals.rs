@@ -1,7 +1,7 @@
 //! Where global variables are.
 
 use gepard_ir::GlobalId;
-use gepard_ir::debug::Expression;
+use gepard_ir::debug::{Expression, Inexpressible};
 use gimli::constants::*;
 
 use super::buffer::ADDRESS_BYTES;
@@ -25,7 +25,9 @@ impl<'a> UnitBuilder<'a> {
         let expression =
             description.md("expr").map(|it| Expression::of(cx, it)).unwrap_or_default();
         let mut terms = Vec::new();
-        let Some(meaning) = lower(cx, &expression, &mut terms, |_, _| None) else { return };
+        let Ok(meaning) = lower(cx, &expression, &mut terms, |_, _| Err(Inexpressible)) else {
+            return;
+        };
         // Without storage, only a constant value can be shown.
         let is_constant = matches!(terms.first(), Some(Term::Number(_)));
         if expression.fragment.is_some() || (symbol.is_none() && !is_constant) {
@@ -47,7 +49,7 @@ impl<'a> UnitBuilder<'a> {
                 }
             }
             for term in terms {
-                push_plain_term(&mut out.bytes, term).expect("the expression reads no value");
+                push_plain_term(&mut out.bytes, term);
             }
             if meaning == Meaning::Value {
                 out.byte(DW_OP_stack_value.0);

@@ -11,7 +11,7 @@
 //! code.
 
 use cranelift_entity::EntityRef;
-use gepard_ir::debug::{Expression, Fragment, fragment_of, salvaged, variable_bits};
+use gepard_ir::debug::{Expression, Fragment, Inexpressible, fragment_of, salvaged, variable_bits};
 use gepard_ir::fold::symbol_offset;
 use gepard_ir::{
     Attr, Attributes, Constant, DebugArg, DebugKind, DebugRecord, Md, Op, Type, TypeAttr, Value,
@@ -175,15 +175,16 @@ impl Selection<'_> {
         let computed;
         let is_available = |value| self.is_available(value);
         if !inputs.values().iter().all(|&value| is_available(self.func.resolve(value))) {
-            let Some(found) = salvaged(self.func, self.cx, record, |_, it| is_available(it)) else {
+            let Ok(found) = salvaged(self.func, self.cx, record, |_, it| is_available(it)) else {
                 return drafts.push(unknown);
             };
-            (computed, expression) = found;
+            computed = found.value;
+            expression = found.expression;
             inputs = &computed;
         }
         let start = terms.len();
         match self.lower_record(record.kind, inputs, &expression, bits, terms) {
-            Some(meaning) if terms.len() - start <= MAX_TERMS => {
+            Ok(meaning) if terms.len() - start <= MAX_TERMS => {
                 drafts.push(Draft { meaning, terms: Span::new(start, terms.len()), ..unknown });
             }
             _ => {
@@ -201,12 +202,12 @@ impl Selection<'_> {
         expression: &Expression,
         bits: Option<u64>,
         terms: &mut Vec<Term>,
-    ) -> Option<Meaning> {
+    ) -> Result<Meaning, Inexpressible> {
         let cx = self.cx;
         let extension = extension_of_inputs(cx, expression);
         let start = terms.len();
         let mut read = |index: usize, terms: &mut Vec<Term>| {
-            let value = self.func.resolve(*inputs.values().get(index)?);
+            let value = self.func.resolve(*inputs.values().get(index).ok_or(Inexpressible)?);
             self.read_word(value, extension, bits.unwrap_or(WORD_BITS), terms)
         };
         let has_arguments = expression.operations(cx).any(|(name, _)| name == b"DW_OP_LLVM_arg");
@@ -225,7 +226,7 @@ impl Selection<'_> {
             }
         }
         let fits = meaning == Meaning::Address || bits.is_none_or(|bits| bits <= WORD_BITS);
-        (fits && terms.len() > start).then_some(meaning)
+        if fits && terms.len() > start { Ok(meaning) } else { Err(Inexpressible) }
     }
 
     /// Appends the terms that push an integer or pointer, from which `wanted` bits are computed.
@@ -235,16 +236,16 @@ impl Selection<'_> {
         mut extension: Extension,
         wanted: u64,
         terms: &mut Vec<Term>,
-    ) -> Option<()> {
+    ) -> Result<(), Inexpressible> {
         let ty = self.func.ty(value);
         if !is_word(ty) {
-            return None;
+            return Err(Inexpressible);
         }
         let mut bits = self.cx.layout().bits(ty);
-        match self.source(value, 0)? {
+        match self.source(value, 0).ok_or(Inexpressible)? {
             Source::Constant(Term::Number(number)) if extension != Extension::Sign => {
                 terms.push(Term::Number(number & (u64::MAX >> (WORD_BITS - bits))));
-                return Some(());
+                return Ok(());
             }
             Source::Constant(term) => terms.push(term),
             Source::Memory(address, bytes) => terms.extend([address, Term::Load(bytes as u8)]),
@@ -261,7 +262,7 @@ impl Selection<'_> {
             extension = Extension::Zeros;
         }
         extend(terms, bits, extension);
-        Some(())
+        Ok(())
     }
 
     /// Binds a fragment to each register of a value that is shown as it is. `whole` is about the
