@@ -97,7 +97,9 @@ fn each_form_is_valid_and_gives_entry_values_with_each_linker() {
             let folder = build(version, format);
             let headers = folder.run("llvm-dwarfdump-22 --debug-info --debug-line module.o");
             assert!(headers.contains(&format!("version = 0x000{version}")), "{headers}");
-            assert!(headers.contains(&format!("version: {version}")), "{headers}");
+            // GNU as builds a line table of version 3 unless the text needs 5.
+            let lines = if version == 4 && format == Format::Assembly { 3 } else { version };
+            assert!(headers.contains(&format!("version: {lines}")), "{headers}");
 
             let linker = linkers.next().filter(|name| has_tool(&format!("ld.{name}")));
             folder.run(&format!("cc -fuse-ld={} module.o support.o", linker.unwrap_or("bfd")));

@@ -99,7 +99,19 @@ fn a_promoted_variable_has_a_record_at_each_store_and_phi() {
           call void @use(i32 %v)
           ret void
         }";
-    assert_snapshot!(optimized("sroa", ir), @"");
+    assert_snapshot!(optimized("sroa", ir), @r"
+    entry:
+        #dbg_value(i32 %a, x)
+      br i1 %c, label %then, label %join
+    then:
+        #dbg_value(i32 5, x)
+      br label %join
+    join:
+      %0 = phi i32 [ %a, %entry ], [ 5, %then ]
+        #dbg_value(i32 %0, x)
+      call void @use(i32 %0)
+      ret void
+    ");
 }
 
 #[test]
@@ -113,7 +125,12 @@ fn a_split_variable_is_described_in_fragments() {
           store i16 %b, ptr %second
           ret void
         }";
-    assert_snapshot!(optimized("sroa", ir), @"");
+    assert_snapshot!(optimized("sroa", ir), @r"
+      #dbg_value(ptr poison, p)
+      #dbg_value(i32 %a, pair, LLVM_fragment, 0, 32)
+      #dbg_value(i16 %b, pair, LLVM_fragment, 32, 16)
+    ret void
+    ");
 }
 
 #[test]
@@ -124,7 +141,10 @@ fn a_promoted_pointer_to_a_variable_still_leads_to_it() {
             #dbg_declare(ptr %slot, x, DW_OP_deref)
           ret void
         }";
-    assert_snapshot!(optimized("sroa", ir), @"");
+    assert_snapshot!(optimized("sroa", ir), @r"
+      #dbg_value(ptr %a, x, deref)
+    ret void
+    ");
 }
 
 #[test]
@@ -158,7 +178,13 @@ fn removed_values_are_salvaged_or_end_their_variables() {
             #dbg_value(i32 %loaded, i)
           ret void
         }";
-    assert_snapshot!(optimized("dce", ir), @"");
+    assert_snapshot!(optimized("dce", ir), @r"
+      #dbg_value(i32 %a, x, constu, 3, minus, stack_value)
+      #dbg_value(i8 %b, y, constu, 56, shl, constu, 56, shra, stack_value)
+      #dbg_value(!DIArgList(ptr %base, i64 %n), p, LLVM_arg, 0, LLVM_arg, 1, constu, 16, mul, plus, plus_uconst, 4, stack_value)
+      #dbg_value(i32 poison, i)
+    ret void
+    ");
 }
 
 #[test]
@@ -175,7 +201,14 @@ fn an_assignment_that_loses_its_block_ends_the_variable() {
           call void @use(i32 0)
           ret void
         }";
-    assert_snapshot!(optimized("simplify-cfg", ir), @"");
+    assert_snapshot!(optimized("simplify-cfg", ir), @r"
+    entry:
+        #dbg_value(i32 1, x)
+      call void @use(i32 0)
+        #dbg_value(i32 poison, x)
+      call void @use(i32 0)
+      ret void
+    ");
     assert_eq!(optimized("if-convert", ir), optimized("simplify-cfg", ir));
 }
 
@@ -192,7 +225,18 @@ fn a_record_follows_its_value_down() {
         exit:
           ret void
         }";
-    assert_snapshot!(optimized("sink", ir), @"");
+    assert_snapshot!(optimized("sink", ir), @r"
+    entry:
+        #dbg_value(i32 poison, x)
+      br i1 %c, label %then, label %exit
+    then:
+      %v = load i32, ptr %q, align 4
+        #dbg_value(i32 %v, x)
+      call void @use(i32 %v)
+      ret void
+    exit:
+      ret void
+    ");
 }
 
 #[test]
@@ -213,7 +257,12 @@ fn inlined_variables_stay_as_long_as_code_of_their_call_does() {
           call void @g(i32 3, i1 false)
           ret void
         }";
-    assert_snapshot!(optimized("inline,simplify", ir), @"");
+    assert_snapshot!(optimized("inline,simplify", ir), @r"
+      #dbg_value(i32 1, x)
+      #dbg_value(i32 2, gx) inlined
+    call void @use(i32 2)
+    ret void
+    ");
 }
 
 const WHILE_LOOP: &str = "define void @f(i32 %n) {
@@ -234,19 +283,51 @@ const WHILE_LOOP: &str = "define void @f(i32 %n) {
 
 #[test]
 fn a_rotated_loop_has_its_variables_in_its_new_phis() {
-    assert_snapshot!(optimized("loop-rotate", WHILE_LOOP), @"");
+    assert_snapshot!(optimized("loop-rotate", WHILE_LOOP), @r"
+    entry:
+        #dbg_value(i32 0, i)
+      %0 = icmp sgt i32 %n, 0
+      br i1 %0, label %1, label %exit
+    1:
+      br label %body
+    body:
+      %2 = phi i32 [ %next, %body ], [ 0, %1 ]
+        #dbg_value(i32 %2, i)
+      call void @use(i32 %2)
+      %next = add nsw i32 %2, 1
+        #dbg_value(i32 %next, i)
+      %more = icmp slt i32 %next, %n
+      br i1 %more, label %body, label %exit
+    exit:
+        #dbg_value(i32 poison, i)
+      ret void
+    ");
 }
 
 #[test]
 fn each_copy_of_an_unrolled_loop_has_its_own_values() {
     let ir = WHILE_LOOP.replace("%i, %n", "%i, 2");
-    assert_snapshot!(optimized("loop-unroll,simplify", &ir), @"");
+    assert_snapshot!(optimized("loop-unroll,simplify", &ir), @r"
+    entry:
+        #dbg_value(i32 0, i)
+      call void @use(i32 0)
+        #dbg_value(i32 1, i)
+      call void @use(i32 1)
+        #dbg_value(i32 2, i)
+      ret void
+    ");
 }
 
 #[test]
 fn a_deleted_loop_ends_what_it_assigned() {
     let ir = WHILE_LOOP.replace("call void @use(i32 %i)", "");
-    assert_snapshot!(optimized("loop-deletion", &ir), @"");
+    assert_snapshot!(optimized("loop-deletion", &ir), @r"
+    entry:
+      br label %exit
+    exit:
+        #dbg_value(i32 poison, i)
+      ret void
+    ");
 }
 
 #[test]
@@ -266,7 +347,20 @@ fn a_dead_counter_is_computed_from_the_pointer_that_replaced_it() {
         exit:
           ret void
         }";
-    assert_snapshot!(optimized("lftr", ir), @"");
+    assert_snapshot!(optimized("lftr", ir), @r"
+    entry:
+      %0 = getelementptr i8, ptr %base, i64 1200
+      br label %loop
+    loop:
+      %q = phi ptr [ %base, %entry ], [ %further, %loop ]
+        #dbg_value(!DIArgList(ptr %q, ptr %base), i, LLVM_arg, 0, LLVM_arg, 1, minus, constu, 12, div, stack_value)
+      store i32 7, ptr %q, align 4
+      %further = getelementptr i8, ptr %q, i64 12
+      %1 = icmp ne ptr %further, %0
+      br i1 %1, label %loop, label %exit
+    exit:
+      ret void
+    ");
 }
 
 #[test]
@@ -287,7 +381,25 @@ fn a_variable_is_hidden_while_a_loop_keeps_its_memory_in_a_register() {
           call void @escape(ptr %x)
           ret void
         }";
-    assert_snapshot!(optimized("licm", ir), @"");
+    assert_snapshot!(optimized("licm", ir), @r"
+    entry:
+      %x = alloca i32, align 4
+        #dbg_value(ptr %x, x, deref)
+      call void @escape(ptr %x)
+      %0 = load i32, ptr %x, align 4
+        #dbg_value(ptr poison, x, deref)
+      br label %loop
+    loop:
+      %1 = phi i32 [ %0, %entry ], [ %new, %loop ]
+      %new = mul i32 %1, 3
+      %more = icmp ult i32 %new, %n
+      br i1 %more, label %loop, label %exit
+    exit:
+      store i32 %new, ptr %x, align 4
+        #dbg_value(ptr %x, x, deref)
+      call void @escape(ptr %x)
+      ret void
+    ");
 }
 
 #[test]
@@ -300,5 +412,13 @@ fn a_parameter_changes_with_each_turn_of_tail_recursion() {
           call void @f(i32 %next)
           ret void
         }";
-    assert_snapshot!(optimized("tail-recursion", ir), @"");
+    assert_snapshot!(optimized("tail-recursion", ir), @r"
+      br label %entry
+    entry:
+      %1 = phi i32 [ %a, %0 ], [ %next, %entry ]
+        #dbg_value(i32 %1, x)
+      call void @use(i32 %1)
+      %next = add i32 %1, 1
+      br label %entry
+    ");
 }

@@ -342,6 +342,7 @@ impl Selection<'_> {
             }
             match self.trace_part(value, index) {
                 PartSource::Value(whole) => value = whole,
+                PartSource::OfConstant(whole, _) if whole.is_undefined() => return None,
                 PartSource::OfConstant(whole, index) => {
                     return self.constant_source(self.constant_part(whole, index));
                 }
@@ -384,6 +385,7 @@ impl Selection<'_> {
 
     fn argument_source(&mut self, param: Value, argument: Argument) -> Option<Source> {
         let value = match argument {
+            Argument::ByVal(..) if self.abi.overwrites_stack_arguments => return None,
             Argument::ByVal(slot, offset) => {
                 return Some(Source::Constant(Term::Slot(slot, offset)));
             }

@@ -57,11 +57,12 @@ NOINLINE long pieces(struct pair both, __int128 r23, unsigned char r24) {
   return both.r21;
 }
 
-// Its argument is gone during the second call, but for the caller's description of it.
-NOINLINE void forgetful(long r25) {
+// Its argument is gone during the second call, but for the caller's description of it. It ends
+// in no tail call, since gdb cannot rule out that `use` leads back here with another argument.
+NOINLINE int forgetful(long r25) {
   use(r25);
   use(0);
-  use(1);
+  return 1;
 }
 
 NOINLINE long run(long r25) {

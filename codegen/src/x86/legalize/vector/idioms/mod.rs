@@ -44,8 +44,14 @@ impl Legalizer<'_> {
     /// If vector code is to be optimized, combines its idioms. Tells whether it is.
     pub(in crate::x86::legalize) fn combine_vector_idioms(&mut self) -> bool {
         let func = self.func();
-        let types = || (0..func.value_bound()).map(|index| func.ty(Value::new(index)));
-        if !self.options.optimize || !types().any(Type::is_vector) {
+        let is_vector = |index| func.ty(Value::new(index)).is_vector();
+        if !self.options.optimize || !(0..func.value_bound()).any(is_vector) {
+            return false;
+        }
+        // A constant that only a debug record mentions must not change the code.
+        let used = || func.all_insts().flat_map(|inst| func.operands(inst).chain([inst]));
+        let types = || used().map(|value| func.ty(value));
+        if !types().any(Type::is_vector) {
             return false;
         }
         // The sweep reports these.
