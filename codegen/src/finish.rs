@@ -9,7 +9,7 @@ use crate::mir::MachineFunction;
 use crate::regalloc::{self, Allocator, Checker};
 use crate::x86::frame::{self, FrameRegisters};
 use crate::x86::vzeroupper::WideSites;
-use crate::x86::{avx512_moves, peephole};
+use crate::x86::{avx512_moves, broadcast_constants, peephole};
 
 /// How hard to work on a function.
 #[derive(Clone, Copy, Default, Debug)]
@@ -96,6 +96,7 @@ impl Finisher {
             vzeroupper.clear_upper_halves(func);
         }
         if options.optimize {
+            broadcast_constants::run(func);
             shrink_wrap::confirm(func);
             coloring::share_locals(func, &self.cfg, &mut self.coloring);
         }

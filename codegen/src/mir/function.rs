@@ -342,6 +342,13 @@ impl MachineFunction {
         self.constants_by_hash.insert(hash, constant);
         constant
     }
+
+    /// Keeps only the first `length` bytes of an entry of the constant pool, aligned to that.
+    pub(crate) fn truncate_constant(&mut self, constant: PoolConstant, length: u32) {
+        let entry = &mut self.constants[constant];
+        entry.bytes.end = entry.bytes.start + length;
+        entry.align = length;
+    }
 }
 
 /// Inspection.

@@ -6,8 +6,8 @@
 //! | `table/` | the one description of every opcode |
 //! | `legalize/`, `select/` | from IR to machine instructions |
 //! | `features.rs`, `code_model.rs`, `zmm.rs` | what a module may ask of the target |
-//! | `avx512_moves.rs`, `vzeroupper.rs`, `peephole.rs`, `frame/` | the passes after register allocation |
 //! | `target.rs`, `debug.rs` | all that the target-independent passes may ask about x86-64 |
+//! | `avx512_moves.rs`, `broadcast_constants.rs`, `vzeroupper.rs`, `peephole.rs`, `frame/` | the passes after register allocation |
 //! | `mc/` | one instruction as bytes or text |
 //! | `assembler/` | inline assembly as instructions |
 //! | `emit/` | one function as bytes or text, and the psABI's rules for object files |
@@ -19,6 +19,7 @@ mod address;
 mod asm_operands;
 mod assembler;
 pub(crate) mod avx512_moves;
+pub(crate) mod broadcast_constants;
 pub(crate) mod code_model;
 mod debug;
 pub(crate) mod emit;

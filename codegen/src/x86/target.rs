@@ -361,6 +361,14 @@ pub fn has_memory_operand(inst: &Inst) -> bool {
     inst.form().has_address()
 }
 
+/// The address of the memory operand of `inst`, without a write mask that borrows its index's slot.
+pub fn accessed_address(inst: &Inst) -> Address {
+    match inst.write_mask_slot() {
+        Some(Slot::Index) => Address { index: Reg::NONE, ..inst.address() },
+        _ => inst.address(),
+    }
+}
+
 /// Whether `inst` loads memory into a register unchanged, and does nothing else.
 #[inline]
 pub fn is_plain_load(inst: &Inst) -> bool {

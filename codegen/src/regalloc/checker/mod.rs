@@ -330,7 +330,9 @@ impl Simulation<'_> {
     /// The spill slot that an instruction accesses, if the access is within it and aligned.
     fn spill_slot(&self, inst: &Inst) -> Option<Storage> {
         let Some(RelocTarget::Slot(slot)) = inst.reloc_target() else { return None };
-        if !target::has_memory_operand(inst) || inst.address() != Address::slot(slot) {
+        if !target::has_memory_operand(inst)
+            || target::accessed_address(inst) != Address::slot(slot)
+        {
             return None;
         }
         let data = &self.after.frame.slots[slot];
@@ -402,7 +404,7 @@ impl Simulation<'_> {
         if !is_folded || target::is_tail_call(new) {
             return forms;
         }
-        let address = new.address();
+        let address = target::accessed_address(new);
         let bytes = new.memory_bytes();
         let result = old.reg(Slot::Dst);
         for slot in [Slot::A, Slot::Rm] {

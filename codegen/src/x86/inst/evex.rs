@@ -20,7 +20,7 @@ use std::fmt;
 
 use super::{AddressingMode, Form, Inst, Size, Slot};
 use crate::mir::Reg;
-use crate::x86::{Op, Props, RegClass};
+use crate::x86::{Address, Op, Props, RegClass};
 
 /// What happens to the lanes whose bit in the write mask is clear.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -193,19 +193,25 @@ impl Inst {
     }
 
     /// The slot that holds the write mask, until the instruction is lowered.
-    pub(super) fn write_mask_slot(&self) -> Option<Slot> {
+    pub(crate) fn write_mask_slot(&self) -> Option<Slot> {
         let holds_mask =
             |&slot: &Slot| self.reg(slot).class() == RegClass::Mask && !self.is_def(slot);
         [Slot::B, Slot::Index].into_iter().find(holds_mask)
     }
 
-    /// Whether any address could take the place of `rm`. Embedded rounding uses the same bit of the
-    /// prefix as a broadcast does.
-    #[inline]
-    pub(super) fn has_room_for_address(&self) -> bool {
-        !self.has_evex_fields()
-            || (self.evex_fields().rounding == Rounding::Current
-                && self.write_mask_slot() != Some(Slot::Index))
+    /// [`Inst::with_source_in_memory`] for an instruction with EVEX fields.
+    pub(super) fn with_evex_source_in_memory(&self, slot: Slot, address: Address) -> Option<Inst> {
+        // Embedded rounding uses the same bit of the prefix as a broadcast does.
+        if self.evex_fields().rounding != Rounding::Current || address.index != Reg::NONE {
+            return None;
+        }
+        let inst = match slot {
+            Slot::Rm => *self,
+            Slot::A if self.commutes() => self.a(self.reg(Slot::Rm)),
+            _ => return None,
+        };
+        let folded = inst.mem(Address { index: self.reg(Slot::Index), ..address });
+        (self.form() == Form::Reg && folded.encoding().is_some()).then_some(folded)
     }
 
     /// Whether only an EVEX prefix can express this allocated vector instruction.

@@ -8,10 +8,11 @@
 //! Whether vector instructions get their VEX form is a property of the function, not of the
 //! instruction. Write masks and the rest of what an EVEX prefix adds are in [`evex`].
 
+mod cond;
+mod dump;
 mod evex;
 
-use std::fmt;
-
+pub use self::cond::Cond;
 pub(crate) use self::evex::EvexFields;
 pub use self::evex::{Evex, Masking, Rounding};
 use super::table::{Encoding, Props, RegField, Row, UpperHalf};
@@ -49,51 +50,6 @@ impl Size {
     #[inline]
     pub const fn holding(bytes: u32) -> Size {
         Size::ALL[bytes.next_power_of_two().trailing_zeros() as usize]
-    }
-}
-
-/// A condition on the flags, in encoding order. The names are those of the processor manuals: `B`
-/// and `A` are unsigned below and above, and `L` and `G` signed less and greater.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Cond {
-    O,
-    No,
-    B,
-    Ae,
-    E,
-    Ne,
-    Be,
-    A,
-    S,
-    Ns,
-    P,
-    Np,
-    L,
-    Ge,
-    Le,
-    G,
-}
-
-impl Cond {
-    /// Every condition, in encoding order.
-    pub const ALL: [Cond; 16] = {
-        use Cond::*;
-        [O, No, B, Ae, E, Ne, Be, A, S, Ns, P, Np, L, Ge, Le, G]
-    };
-
-    /// The condition that holds exactly when this one does not.
-    #[inline]
-    pub const fn inverted(self) -> Cond {
-        // The low bit of the encoding negates a condition.
-        Cond::ALL[self as usize ^ 1]
-    }
-
-    /// The suffix of `j`, `set` and `cmov`.
-    pub const fn name(self) -> &'static str {
-        const NAMES: [&str; Cond::ALL.len()] = [
-            "o", "no", "b", "ae", "e", "ne", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g",
-        ];
-        NAMES[self as usize]
     }
 }
 
@@ -636,7 +592,8 @@ impl Inst {
         let rm = self.reg(Slot::Rm);
         let only_compares = self.reg(Slot::Dst) == Reg::NONE;
         let folded = match (self.form(), slot) {
-            _ if self.names_later_lane() || !self.has_room_for_address() => return None,
+            _ if self.names_later_lane() => return None,
+            _ if self.has_evex_fields() => return self.with_evex_source_in_memory(slot, address),
             (Form::Reg, Slot::Rm) => self.mem(address),
             (Form::Reg, Slot::A) if self.commutes() => self.a(rm).mem(address),
             (Form::Reg, Slot::A) if self.has(Props::A_IN_MEMORY) => self.a(rm).to_mem(address),
@@ -672,56 +629,6 @@ impl Inst {
             _ => return None,
         };
         folded.encoding().map(|_| folded)
-    }
-}
-
-/// The notation of dumps: `v2 = Add.32 v0 [v1+8]`. An arrow marks memory that is the destination.
-impl fmt::Debug for Inst {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.op == Op::Cfi {
-            return self.cfi_note().fmt(f);
-        }
-        if let Some(note) = super::debug::as_debug_note(self) {
-            return note.fmt(f);
-        }
-        for (_, reg) in self.defs() {
-            write!(f, "{reg:?} = ")?;
-        }
-        write!(f, "{:?}.{}", self.op, self.size.bytes() * 8)?;
-        let form = self.form();
-        for (slot, reg) in self.uses() {
-            let is_in_address = form.has_address() && matches!(slot, Slot::Rm | Slot::Index);
-            if !is_in_address && self.write_mask_slot() != Some(slot) {
-                write!(f, " {reg:?}")?;
-            }
-        }
-        if form.has_address() {
-            let Address { base, index, shift, segment, disp } = self.address();
-            let arrow = if form == Form::Mem { "" } else { "-> " };
-            let segment = match segment {
-                Segment::None => "",
-                Segment::Fs => "fs:",
-                Segment::Gs => "gs:",
-            };
-            write!(f, " {arrow}{segment}[{base:?}")?;
-            if index != Reg::NONE && index.class() != RegClass::Mask {
-                write!(f, "+{index:?}*{}", 1 << shift)?;
-            }
-            write!(f, "{disp:+}]")?;
-        } else if let Some(target) = self.reloc_target() {
-            write!(f, " {target:?}")?;
-        }
-        let has_condition = self.encoding().is_some_and(|encoding| encoding.adds_condition);
-        match self.op {
-            _ if self.has_evex_fields() => self.fmt_evex_fields(f),
-            _ if has_condition => write!(f, " if {}", self.cond().name()),
-            Op::Movabs => write!(f, " ${}", self.imm64()),
-            Op::Jmp => Ok(()),
-            _ if self.imm != 0 || matches!(form, Form::Imm | Form::MemImm) => {
-                write!(f, " ${}", self.imm)
-            }
-            _ => Ok(()),
-        }
     }
 }
 

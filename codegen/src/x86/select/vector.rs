@@ -7,7 +7,6 @@ use gepard_ir::{Features, Op, Value};
 use super::Selection;
 use crate::mir::{Reg, RegClass, RelocTarget};
 use crate::x86::machine_op::{MachineOp, OperandRole, SourceSlots};
-use crate::x86::table::EvexOptions;
 use crate::x86::value_registers::RegType;
 use crate::x86::{
     Address, Cond, Evex, Form, Inst, Masking, Op as X86, Props, Rounding, Size, Slot,
@@ -264,7 +263,7 @@ impl Selection<'_> {
         let element_bytes = broadcast_bytes(MachineOp::of(self.func, value)?)?;
         let load = self.before_moves(self.func.operand(value, 0));
         let pointer = self.foldable_load(load)?;
-        let op = with_broadcast(op, element_bytes)?;
+        let op = op.broadcasting(element_bytes)?;
         let fits = self.has(op.evex_features(size)?)
             && u64::from(element_bytes) <= self.cx.store_size(self.func.ty(load))
             && folded.memory_bytes() <= self.reg_size(self.func.ty(value)).bytes();
@@ -305,18 +304,4 @@ fn broadcast_bytes(machine: MachineOp) -> Option<u8> {
         X86::Movddup if machine.size <= Size::S128 => Some(8),
         _ => None,
     }
-}
-
-/// The opcode that does what `op` does, and can broadcast an element of this size from memory.
-fn with_broadcast(op: X86, element_bytes: u8) -> Option<X86> {
-    let op = match (op, element_bytes) {
-        (X86::Pand, 8) => X86::Vpandq,
-        (X86::Pandn, 8) => X86::Vpandnq,
-        (X86::Por, 8) => X86::Vporq,
-        (X86::Pxor, 8) => X86::Vpxorq,
-        _ => op.row().evex_twin.unwrap_or(op),
-    };
-    let form = op.row().evex;
-    let fits = form.options.contains(EvexOptions::BROADCAST) && form.element_bytes == element_bytes;
-    fits.then_some(op)
 }

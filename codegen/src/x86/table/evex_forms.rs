@@ -113,14 +113,34 @@ impl Row {
     }
 }
 
+impl Op {
+    /// The opcode that does what this one does, and can broadcast an element of this size from
+    /// memory.
+    pub(crate) fn broadcasting(self, element_bytes: u8) -> Option<Op> {
+        let op = match (self, element_bytes) {
+            (Op::Pand, 8) => Op::Vpandq,
+            (Op::Pandn, 8) => Op::Vpandnq,
+            (Op::Por, 8) => Op::Vporq,
+            (Op::Pxor, 8) => Op::Vpxorq,
+            _ => self.row().evex_twin.unwrap_or(self),
+        };
+        let form = op.row().evex;
+        let fits =
+            form.options.contains(EvexOptions::BROADCAST) && form.element_bytes == element_bytes;
+        fits.then_some(op)
+    }
+}
+
 const F: Features = Features::AVX512F;
 const BW: Features = Features::AVX512BW;
 const DQ: Features = Features::AVX512DQ;
 
-/// The EVEX forms of the opcodes that also have a VEX form: the features, the tokens and the
-/// opcodes that share them.
+/// The features and the tokens of an EVEX form, and the opcodes that share them.
+type SharedForm = (Features, &'static str, &'static [Op]);
+
+/// The EVEX forms of the opcodes that also have a VEX form.
 #[rustfmt::skip]
-const FORMS: &[(Features, &str, &[Op])] = {
+const FORMS: &[SharedForm] = {
     use Op::*;
     &[
         // Moves.

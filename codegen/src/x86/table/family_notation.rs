@@ -223,7 +223,7 @@ impl Change {
             Change::Wide => encoding.wide = true,
             Change::Prefix(prefix) => encoding.prefix = prefix,
             Change::AddToOpcode(step) => {
-                encoding.opcode = encoding.opcode.wrapping_add_signed(step)
+                encoding.opcode = encoding.opcode.wrapping_add_signed(step);
             }
             Change::AddSourceA if encoding.operands.len() == LOAD.len() => {
                 *encoding = encoding.with_operands(BINARY);
