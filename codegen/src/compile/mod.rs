@@ -18,7 +18,6 @@ use crate::x86::emit::Emitter;
 use crate::x86::legalize::{self, LegalizeOptions};
 use crate::x86::select::{SelectOptions, SelectionPlan, Selector};
 use crate::x86::value_registers::ValueRegisters;
-use crate::x86::zmm;
 use crate::{Cause, Error, FinishOptions, Finisher, Warning};
 
 /// What kind of file to write.
@@ -191,7 +190,6 @@ pub fn join_with_warnings(
     options: &Options,
     include_folders: &[PathBuf],
 ) -> Result<(SparseBytes, Vec<Warning>), Error> {
-    zmm::check_data(cx, functions.iter().map(CompiledFunction::symbol))?;
     let mut warnings = functions.iter().flat_map(|function| &function.warnings).cloned().collect();
     let output = emit::write_module(cx, functions, options, include_folders, &mut warnings)?;
     Ok((output, warnings))

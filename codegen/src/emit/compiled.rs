@@ -30,10 +30,6 @@ pub struct CompiledFunction {
 }
 
 impl CompiledFunction {
-    pub(crate) fn symbol(&self) -> GlobalId {
-        self.symbol
-    }
-
     /// The instructions as text, if they were compiled for [`Format::Assembly`](crate::Format).
     pub fn assembly(&self) -> Option<&[u8]> {
         match self.code.format {

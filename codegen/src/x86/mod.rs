@@ -5,7 +5,7 @@
 //! | `reg.rs`, `address.rs`, `inst/` | registers, memory operands and the instruction record |
 //! | `table/` | the one description of every opcode |
 //! | `legalize/`, `select/` | from IR to machine instructions |
-//! | `features.rs`, `code_model.rs`, `zmm.rs` | what a module may ask of the target |
+//! | `features.rs`, `code_model.rs` | what a module may ask of the target |
 //! | `target.rs`, `debug.rs` | all that the target-independent passes may ask about x86-64 |
 //! | `avx512_moves.rs`, `broadcast_constants.rs`, `vzeroupper.rs`, `peephole.rs`, `frame/` | the passes after register allocation |
 //! | `mc/` | one instruction as bytes or text |
@@ -40,7 +40,6 @@ pub(crate) mod value_registers;
 mod vector_constants;
 mod vector_layout;
 pub(crate) mod vzeroupper;
-pub(crate) mod zmm;
 
 pub use address::{Address, Segment};
 pub use asm_operands::{AsmBase, AsmMemory, AsmOperand, Assembly};

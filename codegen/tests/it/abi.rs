@@ -16,12 +16,16 @@ const TYPES: &str = "
     <2 x i8>; <2 x float>; <2 x half>; <2 x i128>; <2 x fp128>; <4 x double>; <16 x float>;
     <5 x i8>; <5 x i16>; <5 x float>; <5 x double>; <9 x i8>; <7 x i32>; <9 x half>; <17 x i8>;
     <12 x float>; <8 x i1>; <2 x i4>; <4 x i6>; <2 x i24>; <16 x i4>;
+    <8 x i64>; <16 x double>; <64 x i8>; <32 x half>; <16 x i1>;
 
     half; bfloat; fp128; x86_fp80; i24; i65; i128; i136; i256;
 
     { float, float, float }; { double, double, double, double }; [5 x double]; { half, half, half };
     [3 x fp128]; { <4 x float>, <4 x float>, float }; { x86_fp80, <3 x i8> };
     { <3 x i16>, <3 x double> }; { i8, i16, i32 }; { i128, i64 }";
+
+/// Without mask registers LLVM returns these packed in memory, which Gepard does not follow.
+const LONG_MASKS: &str = "; <32 x i1>; <64 x i1>";
 
 /// The parameters before and after the interesting ones.
 struct Surroundings {
@@ -108,7 +112,8 @@ fn modules(features: &str) -> Modules {
     let mut callees = attributes.clone();
     let mut callers = attributes;
     let mut cases = Vec::new();
-    for ty in TYPES.split(';').map(str::trim) {
+    let masks = if features.contains("avx512") { LONG_MASKS } else { "" };
+    for ty in [TYPES, masks].concat().split(';').map(str::trim) {
         for surroundings in &SURROUNDINGS {
             let number = cases.len();
             callees += &callee(number, ty, surroundings);
@@ -156,6 +161,20 @@ fn unusual_types_are_passed_as_llvm_passes_them_with_avx() {
 }
 
 #[test]
+fn unusual_types_are_passed_as_llvm_passes_them_with_avx512() {
+    if !is_x86_feature_detected!("avx512vl") {
+        eprintln!("skipped: the processor lacks AVX-512");
+        return;
+    }
+    check_types_against_llvm("+avx512f");
+    check_types_against_llvm("+avx512bw,+avx512dq,+avx512vl");
+    // Such a function has the registers of AVX-512, but passes nothing in `zmm`.
+    check_types_against_llvm(
+        r#"+avx512bw,+avx512vl" "prefer-vector-width"="256" "min-legal-vector-width"="256"#,
+    );
+}
+
+#[test]
 fn unnamed_wide_vectors_go_on_the_stack() {
     let source = r#"
         #include <stdarg.h>
@@ -174,6 +193,9 @@ fn unnamed_wide_vectors_go_on_the_stack() {
     if is_x86_feature_detected!("avx") {
         check_against_clang("main.c", source, "-mavx");
     }
+    if is_x86_feature_detected!("avx512f") {
+        check_against_clang("main.c", &source.replace("size(32)", "size(64)"), "-mavx512f");
+    }
 }
 
 fn error_of(ir: &str) -> Option<String> {
@@ -187,36 +209,6 @@ fn assembly_texts(ir: &str) -> [String; 2] {
         let options = Options { optimize, format, check: true, ..Options::default() };
         String::from_utf8(compile(ir, &options).unwrap()).unwrap()
     })
-}
-
-#[test]
-fn a_zmm_vector_is_refused_only_where_other_code_can_see_it() {
-    let module = |features: &str, rest: &str| {
-        format!(
-            r#"define internal <16 x float> @local(<16 x float> %v) #0 {{ ret <16 x float> %v }}
-               define void @direct() #0 {{ call <16 x float> @local(<16 x float> zeroinitializer) ret void }}
-               declare void @outside(<8 x i64>)
-               attributes #0 = {{ "target-features"="{features}" }}
-               {rest}"#
-        )
-    };
-    assert_eq!(error_of(&module("+avx512f", "")), None);
-    for visible in [
-        "define void @f(<8 x double> %v) #0 { ret void }",
-        "define linkonce_odr { <5 x i64> } @f() #0 { ret { <5 x i64> } zeroinitializer }",
-        "define void @f() #0 { call void @outside(<8 x i64> zeroinitializer) ret void }",
-        "define void @f(ptr %g) #0 { call <64 x i8> %g() ret void }",
-        "define ptr @f() { ret ptr @local }",
-        "define i64 @f() { ret i64 ptrtoint (ptr @local to i64) }",
-        "@table = constant [1 x ptr] [ptr @local]",
-        "@other = alias void (), ptr @local",
-    ] {
-        assert!(
-            error_of(&module("+avx512f", visible)).is_some_and(|error| error.contains("512-bit")),
-            "{visible}"
-        );
-        assert_eq!(error_of(&module("+avx2", visible)), None, "{visible}");
-    }
 }
 
 #[test]

@@ -22,6 +22,17 @@ fn the_usual_snippets_need_no_assembler() {
 }
 
 #[test]
+fn operands_may_be_in_the_registers_of_avx512() {
+    if !is_x86_feature_detected!("avx512vl") {
+        eprintln!("skipped: the processor lacks AVX-512");
+        return;
+    }
+    for flags in ["-mavx512f", "-march=x86-64-v4"] {
+        check_against_clang("evex.c", include_str!("programs/evex_assembly.c"), flags);
+    }
+}
+
+#[test]
 fn intel_syntax_and_dialect_alternatives() {
     check_with_c(
         r#"

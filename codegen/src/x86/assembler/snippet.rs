@@ -206,8 +206,8 @@ fn split_prefix(text: &str) -> Option<(u8, &str)> {
     let (word, rest) = text.split_once([' ', '\t']).unwrap_or((text, ""));
     let prefix = match word {
         "lock" => LOCK,
-        "rep" | "repe" | "repz" => REP,
-        "repne" | "repnz" => REPNE,
+        "rep" | "repe" | "repz" | "xrelease" => REP,
+        "repne" | "repnz" | "xacquire" => REPNE,
         _ => return None,
     };
     Some((prefix, rest.trim_start()))

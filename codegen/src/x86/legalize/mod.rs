@@ -26,7 +26,7 @@
 //! |---|---|
 //! | `returns_twice`, `no_sse`, `verify` | the steps before and after the sweep |
 //! | `dispatch` | chooses the rewrite for an instruction |
-//! | `named_intrinsics`, `constrained`, `environment`, `vector` | rewrites that build on the scalar ones |
+//! | `named_intrinsics`, `carry`, `constrained`, `environment`, `vector` | rewrites that build on the scalar ones |
 //! | `integer`, `wide`, `float*`, `memory`, `atomic`, `alloca` and others | one family each |
 //! | `build`, `loops` | shorthand for adding instructions |
 //! | `legalizer`, `operations`, `types` | shared state, and facts about operations and types |
@@ -34,6 +34,7 @@
 mod alloca;
 mod atomic;
 mod build;
+mod carry;
 pub(crate) mod constants;
 mod constrained;
 mod dispatch;
@@ -68,7 +69,6 @@ pub(crate) use self::operations::{asks_for_order, is_overflow, rounding_mode};
 pub(crate) use self::verify::verify;
 use crate::Cause;
 use crate::x86::value_registers::ValueRegisters;
-use crate::x86::zmm;
 
 /// The most values that one instruction may expand to. It bounds time and memory, since an
 /// operation on a huge vector of huge integers grows with the product of both sizes.
@@ -87,6 +87,7 @@ pub(crate) fn run(
         legalizer.move_floats_as_integers()?;
     }
 
+    legalizer.combine_carry_chains();
     let is_vector_code = legalizer.combine_vector_idioms();
     let func = legalizer.func();
     let values = (0..func.value_bound()).map(Value::new);
@@ -127,7 +128,6 @@ fn sweep(
             continue;
         }
         if let Some(constant) = func.as_constant(value) {
-            zmm::check_constant(func, cx, value, constant)?;
             has_complex_constants |= !constants::is_selectable(func, regs, constant);
             continue;
         }

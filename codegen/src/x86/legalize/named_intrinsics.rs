@@ -26,7 +26,10 @@ const SETJMP: &str = "\
 const SETJMP_CONSTRAINTS: &str = "={ax},{di},\
     ~{bx},~{cx},~{dx},~{si},~{di},~{r8},~{r9},~{r10},~{r11},~{r12},~{r13},~{r14},~{r15},\
     ~{xmm0},~{xmm1},~{xmm2},~{xmm3},~{xmm4},~{xmm5},~{xmm6},~{xmm7},\
-    ~{xmm8},~{xmm9},~{xmm10},~{xmm11},~{xmm12},~{xmm13},~{xmm14},~{xmm15}";
+    ~{xmm8},~{xmm9},~{xmm10},~{xmm11},~{xmm12},~{xmm13},~{xmm14},~{xmm15},\
+    ~{xmm16},~{xmm17},~{xmm18},~{xmm19},~{xmm20},~{xmm21},~{xmm22},~{xmm23},\
+    ~{xmm24},~{xmm25},~{xmm26},~{xmm27},~{xmm28},~{xmm29},~{xmm30},~{xmm31},\
+    ~{k0},~{k1},~{k2},~{k3},~{k4},~{k5},~{k6},~{k7}";
 
 /// `__builtin_longjmp`.
 const LONGJMP: &str = "\
@@ -91,6 +94,9 @@ impl Legalizer<'_> {
             ["experimental", "constrained", ..] => self.constrained_float(inst),
             ["masked", "expandload", ..] => self.expanding_load(inst).map_or(Kept, Replaced),
             ["masked", "compressstore", ..] => self.compressing_store(inst).unwrap_or(Kept),
+            ["x86", "addcarry" | "subborrow", _] => {
+                self.x86_carry_intrinsic(inst).map_or(Kept, Replaced)
+            }
             ["x86", ref rest @ ..] => {
                 let outcome = self.avx512_intrinsic(inst, rest);
                 outcome.or_else(|| self.x86_vector_intrinsic(inst, rest)).unwrap_or(Kept)

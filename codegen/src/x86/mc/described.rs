@@ -99,7 +99,7 @@ impl Described<'_> {
         match (field, self.row.rm_size) {
             // The only implied general register is `cl`.
             (RegField::Implied, _) => Size::S8,
-            _ if self.encoding.wide => Size::S64,
+            _ if self.encoding.wide || self.has(Props::DEFAULT_64) => Size::S64,
             (RegField::Rm | RegField::Opcode, RmSize::Bytes(bytes)) if !self.has(Props::VECTOR) => {
                 Size::holding(bytes.into())
             }

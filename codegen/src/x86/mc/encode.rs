@@ -34,6 +34,8 @@ const FS: u8 = 0x64;
 const GS: u8 = 0x65;
 const VEX_2_BYTES: u8 = 0xc5;
 const VEX_3_BYTES: u8 = 0xc4;
+/// AMD's counterpart of [`VEX_3_BYTES`], for opcode maps of its own.
+const XOP: u8 = 0x8f;
 
 // The REX prefix and its bits: a 64-bit operand size, and the high bits of the register numbers
 // in ModRM's register field, SIB's index, and the r/m field or base.
@@ -322,7 +324,7 @@ fn write_legacy_prefixes(out: &mut ByteWriter<'_>, described: Described<'_>, fie
         OpcodeMap::OneByte | OpcodeMap::X0F => {}
         OpcodeMap::X0F38 => out.byte(0x38),
         OpcodeMap::X0F3A => out.byte(0x3a),
-        OpcodeMap::Map5 | OpcodeMap::Map6 => unreachable!("only an EVEX prefix names these"),
+        _ => unreachable!("only an EVEX or XOP prefix names the other maps"),
     }
 }
 
@@ -362,7 +364,8 @@ fn write_vex_prefix(out: &mut ByteWriter<'_>, described: Described<'_>, fields: 
         out.byte(VEX_2_BYTES);
         out.byte(inverted_rxb & VEX_R | vvvv_l_pp);
     } else {
-        out.byte(VEX_3_BYTES);
+        let is_xop = matches!(encoding.map, OpcodeMap::Xop9 | OpcodeMap::XopA);
+        out.byte(if is_xop { XOP } else { VEX_3_BYTES });
         out.byte(inverted_rxb | encoding.map as u8);
         out.byte(if is_wide { VEX_W } else { 0 } | vvvv_l_pp);
     }

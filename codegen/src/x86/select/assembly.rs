@@ -445,7 +445,7 @@ impl Selection<'_> {
     /// A new slot for an operand that must be in memory.
     fn plan_slot(&mut self, plan: &mut OperandPlan, ty: Type) -> (Address, AsmOperand) {
         // An output is read back as a whole register.
-        let bytes = self.bytes_of(ty).next_multiple_of(Size::S256.bytes().into());
+        let bytes = self.bytes_of(ty).next_multiple_of(Size::S512.bytes().into());
         let align = self.cx.align_of(ty).bytes().clamp(16, 64) as u32;
         let slot = Address::slot(self.machine.frame.add_slot(bytes, align));
         (slot, self.plan_memory(plan, slot))

@@ -9,7 +9,7 @@ use gepard_ir::{EntityRef, Md};
 use super::Selection;
 use crate::mir::{Edge, Label, Lifetime, MachineFunction, Operand, OperandList, OperandListData};
 use crate::mir::{Reg, RegClass, RegSet, Span, StackSlot};
-use crate::x86::{Address, Inst, Op as X86, Size, Slot};
+use crate::x86::{Address, Inst, Op as X86, Props, Size, Slot};
 
 /// The instructions, edges and lifetime markers of one block.
 #[derive(Default)]
@@ -73,6 +73,16 @@ impl BlockCode {
             inst.reg(Slot::Dst) == reg || (inst.reg(Slot::B) == reg && inst.is_def(Slot::B))
         };
         self.insts[self.group_start..].iter().rfind(defines)
+    }
+
+    /// Removes each copy of `unwanted` that the flags reach from the current group, which must be
+    /// empty. Returns how many there were.
+    pub fn remove_while_flags_last(&mut self, unwanted: Inst) -> usize {
+        let ends_flags = |inst: &Inst| inst.has(Props::WRITES_FLAGS) && *inst != unwanted;
+        let start = self.insts.iter().rposition(ends_flags).map_or(0, |position| position + 1);
+        let removed = self.insts.extract_if(start.., |inst| *inst == unwanted).count();
+        self.group_start -= removed;
+        removed
     }
 
     /// Moves everything into `machine`, as the block `label`.

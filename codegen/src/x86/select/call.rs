@@ -26,7 +26,7 @@ use crate::mir::{Access, CallMarks, Operand, OperandList, Reg, RegSet, RelocTarg
 use crate::x86::legalize::constants::{is_direct, without_casts};
 use crate::x86::stack_layout::STACK_ALIGN;
 use crate::x86::value_registers::width;
-use crate::x86::{Address, Inst, Op as X86, Size, zmm};
+use crate::x86::{Address, Inst, Op as X86, Size};
 
 /// The operands of a call, of a return, or of the `Receive` that defines parameters.
 pub(super) type CallOperands = SmallVec<[Operand; 12]>;
@@ -377,13 +377,13 @@ impl<'a> Selection<'a> {
         true
     }
 
-    /// Refuses the calls that no convention covers.
+    /// Refuses a call with an operand bundle, which no convention covers.
     pub(super) fn check_call(&self, call: &CallSite<'_>) -> Result<(), Cause> {
         if let Some(bundle) = call.signature.bundles.first() {
             let tag = String::from_utf8_lossy(self.cx.bytes(bundle.tag));
             return Err(Cause::unsupported(format!("the operand bundle \"{tag}\"")));
         }
-        zmm::check_call(self.value_regs, call)
+        Ok(())
     }
 
     /// An argument or result of one part, extended as its attributes promise.

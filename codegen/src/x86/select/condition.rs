@@ -9,6 +9,7 @@ use gepard_ir::{BinOp, FloatPredicate, IntPredicate, Intrinsic, Op, Type, Value}
 
 use super::Selection;
 use super::address::MAX_INDEX_SHIFT;
+use super::carry::is_link;
 use super::extend::{Extension, fills_register};
 use super::parts::PartSource;
 use super::values::Source;
@@ -107,7 +108,12 @@ impl Selection<'_> {
                 self.compare_floats(condition, predicate)
             }
             Op::ExtractValue if let Some((inst, which)) = self.overflow_intrinsic(condition) => {
-                FlagTest::Is(self.checked_arithmetic(inst, which).overflows)
+                if is_link(self.func, inst) {
+                    self.read_carry(inst);
+                    FlagTest::Is(Cond::B)
+                } else {
+                    FlagTest::Is(self.checked_arithmetic(inst, which).overflows)
+                }
             }
             _ => {
                 // Testing the source of a `trunc` lets its load fold.
@@ -122,7 +128,7 @@ impl Selection<'_> {
     }
 
     /// The intrinsic in this block whose overflow bit `condition` is.
-    fn overflow_intrinsic(&self, condition: Value) -> Option<(Value, Intrinsic)> {
+    pub(super) fn overflow_intrinsic(&self, condition: Value) -> Option<(Value, Intrinsic)> {
         let PartSource::Result(inst, 1) = self.trace_part(condition, 0) else { return None };
         let Op::Intrinsic(which, ..) = self.func.op(inst) else { return None };
         let is_local = self.func.block_of(inst) == Some(self.block);

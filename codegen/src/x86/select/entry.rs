@@ -17,7 +17,7 @@ use super::variadic::ForwardedArgument;
 use crate::Cause;
 use crate::mir::{Frame, Operand, Reg, RegClass, RegSet, StackSlot};
 use crate::x86::stack_layout::WORD_BYTES;
-use crate::x86::{Address, Inst, Op as X86, Size, zmm};
+use crate::x86::{Address, Inst, Op as X86, Size};
 
 /// What the body of a function needs to know of how it was called.
 #[derive(Default)]
@@ -64,7 +64,6 @@ impl Selection<'_> {
     pub(super) fn plan_abi(&mut self, attributes: &SelectionAttributes) -> Result<(), Cause> {
         let convention = Convention::of(self.cx, self.cx.signature_of(self.func.symbol()))?;
         self.abi.convention = convention;
-        zmm::check_definition(self.cx, self.func.symbol())?;
         self.assign_params_and_result()?;
         self.plan_variadic_arguments();
         self.add_canary();

@@ -19,7 +19,9 @@
 use gepard_ir::{BinOp, CastOp, ConstKind, Flags, Intrinsic, Op, Type, Value};
 
 use super::Selection;
+use super::parts::PartSource;
 use crate::mir::Reg;
+use crate::x86::legalize::is_overflow;
 use crate::x86::value_registers::{exact_size, width, working_size};
 use crate::x86::{Inst, Op as X86, Size, Slot};
 
@@ -109,6 +111,12 @@ impl Selection<'_> {
             Op::Const(kind) => kind == ConstKind::Int,
             Op::Load(_) => bits.is_multiple_of(8),
             Op::ICmp(_) | Op::FCmp(_) | Op::Cast(CastOp::ZExt) => true,
+            Op::ExtractValue => match self.trace_part(value, 0) {
+                PartSource::Result(call, 1) => {
+                    matches!(func.op(call), Op::Intrinsic(which, ..) if is_overflow(which))
+                }
+                _ => false,
+            },
             // These extend their first operand, and give a result that is no larger.
             Op::Binary(BinOp::LShr | BinOp::UDiv | BinOp::URem) => true,
             // These set no bit that their operands lack.

@@ -27,7 +27,8 @@ pub(super) fn drop_redundant_tests(machine: &mut MachineFunction, block: Label) 
                     }
                     continue;
                 }
-                if tests_result(&inst, setter, &machine.insts[position + 1..]) {
+                let rest = &machine.insts[position + 1..];
+                if tests_result(&inst, setter, rest) || tests_carry(&inst, setter, rest) {
                     continue;
                 }
             }
@@ -90,12 +91,34 @@ fn tests_result(inst: &Inst, earlier: &Inst, rest: &[Inst]) -> bool {
     }
 }
 
-/// Whether only the zero and sign flags are read before the next instruction that sets the flags.
-/// That one may be dropped in turn, but only if its own readers pass this check.
+/// Whether `inst` compares the sum that `earlier` made with one of its terms, only to learn the
+/// carry of that addition.
+fn tests_carry(inst: &Inst, earlier: &Inst, rest: &[Inst]) -> bool {
+    if inst.op != X86::Cmp || earlier.op != X86::Add || inst.size != earlier.size {
+        return false;
+    }
+    let term = inst.reg(Slot::Rm);
+    let is_term = term == earlier.reg(Slot::A)
+        || (earlier.form() == Form::Reg && term == earlier.reg(Slot::Rm));
+    inst.form() == Form::Reg
+        && inst.reg(Slot::A) == earlier.reg(Slot::Dst)
+        && is_term
+        && conditions_read(rest).all(|cond| matches!(cond, Cond::B | Cond::Ae))
+}
+
 fn reads_only_zero_and_sign(insts: &[Inst]) -> bool {
-    insts
-        .iter()
-        .take_while(|inst| !inst.has(Props::WRITES_FLAGS))
-        .filter(|inst| inst.has(Props::READS_FLAGS))
-        .all(|reader| matches!(reader.cond(), Cond::E | Cond::Ne | Cond::S | Cond::Ns))
+    conditions_read(insts).all(|cond| matches!(cond, Cond::E | Cond::Ne | Cond::S | Cond::Ns))
+}
+
+/// What is asked of the flags up to the next instruction that sets them. That one may be dropped in
+/// turn, but only if its own readers pass the same check.
+fn conditions_read(insts: &[Inst]) -> impl Iterator<Item = Cond> {
+    let next_setter = insts.iter().position(|inst| inst.has(Props::WRITES_FLAGS));
+    let reached = &insts[..next_setter.map_or(insts.len(), |position| position + 1)];
+    reached.iter().filter(|inst| inst.has(Props::READS_FLAGS)).map(|reader| match reader.op {
+        X86::Jcc | X86::Setcc | X86::Cmov => reader.cond(),
+        X86::Adc | X86::Sbb => Cond::B,
+        // It may read any flag, which no caller allows.
+        _ => Cond::O,
+    })
 }

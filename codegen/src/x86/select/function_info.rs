@@ -20,6 +20,7 @@ use gepard_ir::{
 };
 use rustc_hash::FxHashMap;
 
+use super::carry::CarryReaders;
 use super::parts::{PartOf, PartSource};
 use crate::mir::{Handler, Label, MachineFunction, Reg, StackSlot};
 
@@ -92,6 +93,8 @@ pub(super) struct FunctionInfo {
     pub part_regs: Vec<Reg>,
     /// A cache for long chains of `insertvalue`.
     pub part_sources: RefCell<FxHashMap<PartOf, PartSource>>,
+    /// Who reads the carry of each link that is yet to be selected.
+    pub carry_readers: FxHashMap<Value, CarryReaders>,
     /// The clauses of each landing pad met so far.
     pub handlers: FxHashMap<Block, Handler>,
     /// The blocks whose address is taken.
@@ -151,6 +154,7 @@ impl FunctionInfo {
         self.long_phis.clear();
         self.part_regs.clear();
         self.part_sources.get_mut().clear();
+        self.carry_readers.clear();
         self.handlers.clear();
         self.address_taken_blocks = func.labelled_blocks();
         self.contents = Contents::default();

@@ -5,11 +5,12 @@ use smallvec::SmallVec;
 
 use super::Selection;
 use super::block_code::ResultPair;
+use super::carry::is_link;
 use super::entry::return_address_slot;
 use super::integer::CheckedResult;
 use super::x86_intrinsics::NoSuchIntrinsic;
 use crate::Cause;
-use crate::mir::{Lifetime, Reg};
+use crate::mir::{Access, Lifetime, Reg, RelocTarget};
 use crate::x86::legalize::is_overflow;
 use crate::x86::value_registers::FP80;
 use crate::x86::{Address, Inst, Op as X86, Size};
@@ -52,8 +53,7 @@ impl Selection<'_> {
             ReadCycleCounter => {
                 let ResultPair { rax: low, rdx: high } =
                     self.emit_pair(Inst::new(X86::Rdtsc, Size::S32));
-                let high = self.emit_ri(X86::Shl, Size::S64, high, 32);
-                self.emit_rr(X86::Or, Size::S64, high, low)
+                self.join_halves([low, high])
             }
             _ => return self.intrinsic_statement(inst, which),
         };
@@ -72,6 +72,7 @@ impl Selection<'_> {
             }
             LifetimeStart => self.mark_lifetime(inst, Lifetime::Start),
             LifetimeEnd => self.mark_lifetime(inst, Lifetime::End),
+            UAddOverflow | USubOverflow if is_link(func, inst) => self.link(inst, which),
             _ if is_overflow(which) => self.with_overflow_bit(inst, which),
             Sqrt => self.x87_square_root(inst),
             Other => self.other_intrinsic(inst)?,
@@ -108,7 +109,7 @@ impl Selection<'_> {
         let func = self.func;
         let [_, pointer, for_writing, locality, for_data] = func.unpack(inst);
         if func.as_int(for_data) == Some(0) {
-            return;
+            return self.prefetch_code(pointer, func.as_int(locality));
         }
         let op = match func.as_int(locality) {
             _ if func.as_int(for_writing) == Some(1) && self.supports(X86::Prefetchw) => {
@@ -121,6 +122,18 @@ impl Selection<'_> {
         };
         let address = self.address(pointer);
         self.emit(Inst::new(op, Size::S8).mem(address));
+    }
+
+    /// Processors prefetch code only into their nearest caches, and only relative to `rip`.
+    fn prefetch_code(&mut self, pointer: Value, locality: Option<u64>) {
+        let op = if locality == Some(3) { X86::Prefetchit0 } else { X86::Prefetchit1 };
+        if !matches!(locality, Some(2 | 3)) || !self.supports(op) {
+            return;
+        }
+        let address = self.address(pointer);
+        if let Some(RelocTarget::Symbol(_, Access::Direct)) = address.base.reloc_target() {
+            self.emit(Inst::new(op, Size::S8).mem(address));
+        }
     }
 
     /// `unreachable` traps. After `llvm.ubsantrap`, the trap says which check failed.

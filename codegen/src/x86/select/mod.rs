@@ -18,7 +18,7 @@
 //! | `attributes`, `function_info`, `schedule` | what comes before the walk |
 //! | `values`, `parts`, `extend`, `constants`, `address` | IR values as machine operands |
 //! | `block_code`, `flags` | collecting the instructions, and dropping the redundant ones |
-//! | `integer`, `bits`, `divide`, `wide`, `float`, `x87`, `vector` | arithmetic |
+//! | `integer`, `bits`, `divide`, `carry`, `wide`, `float`, `x87`, `vector` | arithmetic |
 //! | `memory`, `atomic` | memory accesses |
 //! | `condition`, `branch`, `switch` | comparisons and control flow |
 //! | `abi`, `repack` | where arguments and results go |
@@ -39,6 +39,7 @@ mod bits;
 mod block_code;
 mod branch;
 mod call;
+mod carry;
 mod condition;
 mod constants;
 mod constraints;

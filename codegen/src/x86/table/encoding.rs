@@ -6,7 +6,7 @@
 //! | Token | Meaning |
 //! |---|---|
 //! | `66`, `F2`, `F3` | a mandatory prefix |
-//! | `0F`, `0F38`, `0F3A`, `MAP5`, `MAP6` | the opcode map |
+//! | `0F`, `0F38`, `0F3A`, `MAP5`, `MAP6`, `XOP9`, `XOPA` | the opcode map |
 //! | other hex bytes | the opcode, then a fixed ModRM byte |
 //! | `/0` to `/7` | the opcode extension in ModRM's register field |
 //! | `W` | REX.W, VEX.W or EVEX.W is always set |
@@ -62,6 +62,8 @@ pub(crate) enum OpcodeMap {
     X0F3A,
     Map5 = 5,
     Map6 = 6,
+    Xop9 = 9,
+    XopA = 10,
 }
 
 /// The kind of immediate that ends an instruction.
@@ -156,6 +158,8 @@ impl Encoding {
                 b"0F3A" => encoding.map = OpcodeMap::X0F3A,
                 b"MAP5" => encoding.map = OpcodeMap::Map5,
                 b"MAP6" => encoding.map = OpcodeMap::Map6,
+                b"XOP9" => encoding.map = OpcodeMap::Xop9,
+                b"XOPA" => encoding.map = OpcodeMap::XopA,
                 b"W" => encoding.wide = true,
                 b"VW" => encoding.vex_wide = true,
                 b"L1" => encoding.vex_long = true,

@@ -15,7 +15,8 @@
 //! | `"66 0F38 40"` | its encoding | `encoding.rs` |
 //!
 //! The rows here go up to AVX2. `evex_forms.rs` says which of them also have an EVEX form, and
-//! `families.rs` has the later vector extensions, several opcodes to a line.
+//! `families.rs` has the later vector extensions, several opcodes to a line. `system.rs` has the
+//! system instructions.
 //!
 //! Tests compare every row with GNU as and with an independent decoder.
 
@@ -26,6 +27,8 @@ mod families;
 mod family_notation;
 mod notation;
 mod row;
+#[macro_use]
+mod system;
 #[cfg(test)]
 mod tests;
 
@@ -44,9 +47,10 @@ use self::notation::*;
 use self::row::Props as P;
 pub use self::row::{Props, Row};
 pub(crate) use self::row::{RmSize, SseEncoding, UpperHalf};
+use self::system::*;
 use super::Form::{self, Imm, Mem, MemImm, MemReg};
 use super::Size;
-use super::Slot::{A, B, Dst, Rm};
+use super::Slot::{A, B, Dst, Index, Rm};
 use crate::mir::Reg;
 
 const RAX: Reg = Reg::RAX;
@@ -178,7 +182,7 @@ impl Op {
 }
 
 #[rustfmt::skip]
-opcodes_and_families! {
+all_opcodes! {
     // Pseudo-instructions.
     /// `dst = rm` within one register class. Emits nothing if they are the same register.
     Copy      [] opcode("copy");
@@ -228,11 +232,6 @@ opcodes_and_families! {
     Popfq       []      bare("popfq", "9D").is(P::WRITES_FLAGS);
     Clc         []      bare("clc", "F8").is(P::WRITES_FLAGS);
     Stc         []      bare("stc", "F9").is(P::WRITES_FLAGS);
-    Syscall     []      bare("syscall", "0F 05").is(CALLS).is(P::READS_FLAGS);
-    Cpuid       []      bare("cpuid", "0F A2").is(CALLS);
-    Xgetbv      [XSAVE] bare("xgetbv", "0F 01 D0").is(CALLS);
-    Rdtscp      []      bare("rdtscp", "0F 01 F9").is(CALLS);
-    Rdtsc       []      bare("rdtsc", "0F 31").yields_pair().yields_32_bits();
 
     // Moves.
     Mov       []      MOV.form(Imm, "C7 b /0 iz", ONLY_DST).form(MemImm, "C7 b /0 iz", ONLY_DST);
@@ -331,8 +330,6 @@ opcodes_and_families! {
     Crc32b   [CRC32]  opcode("crc32b").forms("F2 0F38 F0", LOAD).bytes(1).is(P::TIED).yields_32_bits();
     Crc32w   [CRC32]  opcode("crc32w").forms("66 F2 0F38 F1", LOAD).bytes(2).is(P::TIED).yields_32_bits();
     Crc32    [CRC32]  integer("crc32").forms("F2 0F38 F1", LOAD).is(P::TIED).at(FROM_32);
-    Rdrand   [RDRND]  arithmetic("rdrand").form(Form::Reg, "0F C7 /6", ONLY_DST).not(P::SUFFIX).is(P::EFFECT);
-    Rdseed   [RDSEED] arithmetic("rdseed").form(Form::Reg, "0F C7 /7", ONLY_DST).not(P::SUFFIX).is(P::EFFECT);
 
     // BMI. Where there is a count or an index, it is `a`, and the value is `rm`.
     /// `dst = !a & rm`.

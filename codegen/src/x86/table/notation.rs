@@ -19,7 +19,7 @@ use crate::x86::{Form, Size};
 
 // Sets of operand sizes.
 const FROM_8: &[Size] = &[Size::S8, Size::S16, Size::S32, Size::S64];
-const FROM_16: &[Size] = &[Size::S16, Size::S32, Size::S64];
+pub(super) const FROM_16: &[Size] = &[Size::S16, Size::S32, Size::S64];
 pub(super) const FROM_32: &[Size] = &[Size::S32, Size::S64];
 pub(super) const ONLY_16: &[Size] = &[Size::S16];
 pub(super) const ONLY_64: &[Size] = &[Size::S64];

@@ -85,6 +85,8 @@ bitflags! {
         const SUFFIX = 1 << 29;
         /// A shift or rotation whose count of 1 needs no immediate, in text or in bytes.
         const IMPLICIT_ONE = 1 << 30;
+        /// Its general registers have 64 bits, although W is clear.
+        const DEFAULT_64 = 1 << 36;
 
         // AVX-512 and its VEX twins.
         /// Has only an EVEX form.

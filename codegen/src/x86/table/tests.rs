@@ -189,6 +189,10 @@ impl Sample {
             && inst.reg(Slot::Dst) != Reg::NONE
     }
 
+    fn needs_any(&self, features: Features) -> bool {
+        self.inst.op.required_features(self.inst.size).intersects(features)
+    }
+
     fn bytes(&self) -> Vec<u8> {
         let mut bytes = [0; BUFFER_BYTES];
         let length = encode(&self.inst, self.sse, &mut bytes).length;
@@ -206,8 +210,15 @@ impl Sample {
     }
 }
 
+/// The extensions that came after iced-x86 1.21.
+const TOO_NEW_FOR_DECODER: Features = Features::MOVRS.union(Features::USERMSR);
+
 /// Samples of everything in the table but direct branches.
 static SAMPLES: LazyLock<Vec<Sample>> = LazyLock::new(samples);
+
+fn decodable_samples() -> impl Iterator<Item = &'static Sample> {
+    SAMPLES.iter().filter(|sample| !sample.needs_any(TOO_NEW_FOR_DECODER))
+}
 
 fn samples() -> Vec<Sample> {
     let mut samples = Vec::new();
@@ -244,7 +255,7 @@ fn samples() -> Vec<Sample> {
 #[track_caller]
 fn check_every_row(holds: impl Fn(&Sample) -> bool) {
     let mut wrong = BTreeSet::new();
-    for sample in &*SAMPLES {
+    for sample in decodable_samples() {
         if !holds(sample) {
             let Sample { inst, sse } = sample;
             wrong.insert(format!("{:?} {:?} {:?} {sse:?}", inst.op, inst.form(), inst.size));
@@ -302,19 +313,31 @@ fn same_instruction(ours: &[u8], theirs: &[u8]) -> bool {
     }
 }
 
-/// The extensions that came after binutils 2.40.
-const TOO_NEW_FOR_GNU: Features =
-    Features::AVXVNNIINT16.union(Features::SHA512).union(Features::SM3).union(Features::SM4);
+/// The extensions that came after binutils 2.40, and one whose addresses draw warnings.
+const TOO_NEW_FOR_GNU: Features = Features::AVXVNNIINT16
+    .union(Features::SHA512)
+    .union(Features::SM3)
+    .union(Features::SM4)
+    .union(Features::PREFETCHI);
 
 #[test]
 fn text_assembles_to_the_bytes_that_we_encode() {
-    let (new, old): (Vec<Sample>, Vec<Sample>) = SAMPLES.iter().partition(|sample| {
-        sample.inst.op.required_features(sample.inst.size).intersects(TOO_NEW_FOR_GNU)
-    });
+    let (mut new, old): (Vec<Sample>, Vec<Sample>) =
+        SAMPLES.iter().partition(|sample| sample.needs_any(TOO_NEW_FOR_GNU | TOO_NEW_FOR_DECODER));
     check_against(&["as"], &old);
+    new.retain(|sample| sample.inst.op != Op::Urdmsr);
     if has_tool("clang-22") {
-        check_against(&["clang-22", "-c"], &new);
+        check_against(&["clang-22", "-c", "-Wa,--no-warn"], &new);
     }
+}
+
+/// Clang 22 encodes its operands the other way round. These are the bytes of newer binutils.
+#[test]
+fn urdmsr_has_its_result_in_the_rm_field() {
+    let inst = Inst::new(Op::Urdmsr, Size::S64).dst(Reg::R12).a(Reg::R14);
+    let sample = Sample { inst, sse: SseEncoding::Legacy };
+    assert_eq!(sample.text().trim(), "urdmsr %r14,%r12");
+    assert_eq!(sample.bytes(), [0xf2, 0x45, 0x0f, 0x38, 0xf8, 0xf4]);
 }
 
 fn check_against(assembler: &[&str], samples: &[Sample]) {
@@ -324,7 +347,9 @@ fn check_against(assembler: &[&str], samples: &[Sample]) {
     let mut wrong = Vec::new();
     for sample in samples {
         let ours = sample.bytes();
-        let theirs = rest.split_off(..decode(rest).len()).unwrap();
+        let is_decodable = !sample.needs_any(TOO_NEW_FOR_DECODER);
+        let length = if is_decodable { decode(rest).len() } else { ours.len() };
+        let theirs = rest.split_off(..length).unwrap();
         if !same_instruction(&ours, theirs) {
             wrong.push(format!("{} is {theirs:02x?}, not {ours:02x?}", sample.text().trim()));
         }
@@ -361,6 +386,9 @@ fn our_own_text_assembles_back() {
 #[test]
 fn the_decoders_intel_text_assembles_back() {
     let share = share_assembled(Dialect::Intel, |sample| {
+        if sample.needs_any(TOO_NEW_FOR_DECODER) {
+            return String::new();
+        }
         let mut formatter = IntelFormatter::new();
         formatter.options_mut().set_hex_prefix("0x");
         formatter.options_mut().set_hex_suffix("");
@@ -388,7 +416,7 @@ fn the_decoder_reads_exactly_the_bytes_that_we_encode() {
 fn rows_agree_with_the_decoder_on_the_size_of_memory() {
     check_every_row(|sample| {
         let inst = sample.inst;
-        // Prefetches and `clflush` name one byte, and act on its cache line.
+        // Prefetches and `clflush` name one byte of a cache line, and `xsave` the first of an area.
         let has_no_size = inst.has(Props::ADDRESS_ONLY) || inst.row().rm_size == RmSize::Bytes(1);
         !inst.form().has_address()
             || has_no_size
@@ -418,7 +446,7 @@ fn feature(theirs: CpuidFeature) -> Features {
     match theirs {
         // LLVM has no feature for these. Without CET, `endbr64` is a no-op.
         INTEL8086 | INTEL186 | INTEL286 | INTEL386 | INTEL486 | X64 | CPUID | TSC | RDTSCP
-        | SYSCALL | PAUSE | CLFSH | CET_IBT => Features::empty(),
+        | SYSCALL | PAUSE | CLFSH | CET_IBT | RDPMC => Features::empty(),
         FPU | FPU287 | FPU387 => Features::X87,
         SSE4_1 => Features::SSE41,
         SSE4_2 => Features::SSE42,
@@ -427,6 +455,14 @@ fn feature(theirs: CpuidFeature) -> Features {
         PCLMULQDQ => Features::PCLMUL,
         PREFETCHW => Features::PREFETCHW,
         RDRAND => Features::RDRND,
+        MONITOR => Features::SSE3,
+        MONITORX => Features::MWAITX,
+        CET_SS => Features::SHSTK,
+        SGX1 | OSS => Features::SGX,
+        HLE_or_RTM => Features::RTM,
+        PREFETCHITI => Features::PREFETCHI,
+        AESKLE => Features::KL,
+        WIDE_KL => Features::WIDEKL,
         _ => Features::named(&format!("{theirs:?}").to_lowercase().replace('_', ""))
             .expect("the names agree"),
     }
@@ -483,11 +519,13 @@ fn rows_agree_with_the_decoder_on_the_upper_half() {
     check_every_row(|sample| {
         let mut inst = sample.inst;
         // The register result of a form that also writes memory shares `a` or is implicit.
-        if matches!(inst.op, Op::Xchg | Op::LockXadd | Op::LockCmpxchg) {
+        let is_exchange = matches!(inst.op, Op::Xchg | Op::LockXadd | Op::LockCmpxchg);
+        if is_exchange || sample.needs_any(Features::CMPCCXADD) {
             inst = inst.dst(inst.reg(Slot::A));
         }
-        // `Div` and `Idiv` work on physical registers, and have no result slots.
-        if matches!(inst.op, Op::Div | Op::Idiv) {
+        // `Div` and `Idiv` work on physical registers, and have no result slots. `Rdsspd` does
+        // nothing without a shadow stack.
+        if matches!(inst.op, Op::Div | Op::Idiv | Op::Rdsspd) {
             return !inst.clears_upper_half();
         }
         let theirs = always_writes_32_bits(sample, Slot::Dst)

@@ -44,6 +44,7 @@ mod x86_intrinsics;
 use gepard_ir::{CastOp, Function, Intrinsic, Op, Type, Value};
 
 use self::reduce::ReductionOp;
+pub(super) use self::tidy::remove_dead_code;
 use super::legalizer::Outcome::{Kept, Replaced};
 use super::legalizer::{Legalizer, Outcome};
 use super::operations::SignOp;

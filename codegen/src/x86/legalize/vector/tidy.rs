@@ -115,7 +115,7 @@ fn keeps_quadwords_apart(func: &Function, inst: Value) -> bool {
 }
 
 /// Removes the computations that no other kind of instruction needs.
-pub(super) fn remove_dead_code(func: &mut Function) {
+pub(in crate::x86::legalize) fn remove_dead_code(func: &mut Function) {
     let mut is_live = vec![false; func.value_bound()];
     let mut worklist = Vec::new();
     let mut computations = Vec::new();

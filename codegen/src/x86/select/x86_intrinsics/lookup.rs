@@ -11,15 +11,9 @@ pub(super) enum Recipe {
     Memory(Op, Form, &'static [Slot]),
     /// Like `Plain`, but the result is whether a condition holds afterwards.
     Flag(Op, &'static [Slot], Cond),
-    /// Takes a carry and two numbers, and gives a carry and their sum or difference.
-    Carry(Op),
-    /// Gives a number, and whether it is valid.
-    Random(Op),
-    /// Reads a number into `edx:eax`, and takes or gives another in `ecx`.
-    Counter(Op),
     /// Assembly that destroys every vector register.
     ClearVectors(&'static str),
-    /// Assembly whose `$0` is the result if there is one, and whose other operands are the
+    /// Assembly whose `$0` is the result in `rax` if there is one, and whose other operands are the
     /// arguments.
     Assembly(&'static str),
 }
@@ -67,21 +61,10 @@ fn listed(stem: &str) -> Option<Recipe> {
         "pause" => Plain(Pause, &[]),
         "ldmxcsr" => Memory(Ldmxcsr, Mem, &[]),
         "stmxcsr" => Memory(Stmxcsr, MemReg, &[]),
-        "clflush" => Memory(Clflush, Mem, &[]),
-        "addcarry" => Carry(Adc),
-        "subborrow" => Carry(Sbb),
-        "rdrand" | "rdrand16" => Random(Rdrand),
-        "rdseed" | "rdseed16" => Random(Rdseed),
-        "rdtsc" => Counter(Rdtsc),
-        "rdtscp" => Counter(Rdtscp),
-        "xgetbv" => Counter(Xgetbv),
         "vzeroupper" => ClearVectors("vzeroupper"),
         "vzeroall" => ClearVectors("vzeroall"),
-        "clflushopt" => Assembly("clflushopt ($0)"),
-        "clwb" => Assembly("clwb ($0)"),
-        "fxsave" => Assembly("fxsave ($0)"),
-        "fxsave64" => Assembly("fxsave64 ($0)"),
-        "rdpid" => Assembly("rdpid ${0:q}"),
+        // An abort restores every register but `eax`, so it can resume just after the `xbegin`.
+        "xbegin" => Assembly("movl $$-1, $0; .byte 0xc7, 0xf8, 0, 0, 0, 0 # xbegin .+6"),
         // `lea` steps over the red zone without touching the flags.
         "flagsreadu64" => Assembly("leaq -128(%rsp), %rsp; pushfq; popq $0; leaq 128(%rsp), %rsp"),
         "flagswriteu64" => Assembly("leaq -128(%rsp), %rsp; pushq $0; popfq; leaq 128(%rsp), %rsp"),

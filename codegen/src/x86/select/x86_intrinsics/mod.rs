@@ -3,11 +3,14 @@
 //!
 //! [`lookup`] maps a name to a [`Recipe`], which says how the arguments become the operands of an
 //! instruction. A few rare intrinsics, which the opcode table cannot express, become inline
-//! assembly. The verifier does not know their signatures, so a false declaration is caught here.
+//! assembly. The system instructions are listed in [`signatures`]. The verifier does not know the
+//! types of any of these intrinsics, so a false declaration is caught here.
 //!
-//! Gives up on: AMX, what legalization leaves of AVX-512, and most system instructions.
+//! Gives up on: AMX, and what legalization leaves of AVX-512.
 
 mod lookup;
+mod signatures;
+mod system;
 
 use gepard_ir::{InlineAsm, Name, Type, Value};
 
@@ -43,7 +46,6 @@ impl Selection<'_> {
     /// Selects a call of `llvm.x86.{name}`.
     pub(super) fn x86_intrinsic(&mut self, inst: Value, name: &str) -> Lowered {
         let func = self.func;
-        let recipe = lookup::find(name).ok_or(NoSuchIntrinsic)?;
         let result = func.ty(inst);
         if result.is_vector() && !self.is_one_register(result) {
             return Err(NoSuchIntrinsic);
@@ -60,11 +62,18 @@ impl Selection<'_> {
             }
         }
 
+        let results: Vec<_> = result_parts.into_iter().map(|part| self.new_reg(part)).collect();
+        if let Some(signature) = signatures::find(name, integer_size(name)) {
+            self.system_intrinsic(inst, signature, &results)?;
+            self.define_parts(inst, &results);
+            return Ok(());
+        }
+
+        let recipe = lookup::find(name).ok_or(NoSuchIntrinsic)?;
         let mut arguments = Vec::new();
         for value in values {
             arguments.push(Argument { reg: self.reg(value), constant: func.as_int(value) });
         }
-        let results: Vec<_> = result_parts.into_iter().map(|part| self.new_reg(part)).collect();
         let mut lowering = IntrinsicLowering {
             selection: self,
             arguments: &arguments,
@@ -108,15 +117,12 @@ impl IntrinsicLowering<'_, '_> {
                 self.emit(inst.with_address(form, Address::new(pointer.reg, 0)))
             }
             (Recipe::Flag(op, slots, cond), _) => self.flag(self.bind(op, slots, arguments)?, cond),
-            (Recipe::Carry(op), _) => self.carry(op),
-            (Recipe::Random(op), []) => self.random(op),
-            (Recipe::Counter(op), _) => self.counter(op),
             (Recipe::ClearVectors(text), []) => {
                 self.emit_assembly(text, &[], RegSet::VECTOR);
                 Ok(())
             }
             (Recipe::Assembly(text), _) => {
-                let defs = self.results.iter().map(|&reg| Operand::any(reg, Role::Def));
+                let defs = self.results.iter().map(|&reg| Operand::fixed_def(reg, Reg::RAX));
                 let uses = arguments.iter().map(|argument| Operand::any(argument.reg, Role::Use));
                 self.emit_assembly(text, &defs.chain(uses).collect::<Vec<_>>(), RegSet::EMPTY);
                 Ok(())
@@ -182,53 +188,6 @@ impl IntrinsicLowering<'_, '_> {
         self.emit(Inst::new(combine, Size::S32).dst(result).a(first).rm(second))
     }
 
-    /// `addcarry` and `subborrow`
-    fn carry(&mut self, op: Op) -> Lowered {
-        let (&[carry_in, left, right], &[carry_out, sum]) = (self.arguments, self.results) else {
-            return Err(NoSuchIntrinsic);
-        };
-        let op = if carry_in.constant == Some(0) {
-            if op == Op::Adc { Op::Add } else { Op::Sub }
-        } else {
-            // Adding 255 to a byte carries unless it is zero.
-            let unused = self.temporary(Size::S32);
-            self.emit(Inst::new(Op::Add, Size::S8).dst(unused).a(carry_in.reg).imm(-1))?;
-            op
-        };
-        self.emit(Inst::new(op, self.integer_size).dst(sum).a(left.reg).rm(right.reg))?;
-        self.set_if(carry_out, Cond::B)
-    }
-
-    /// `rdrand` and `rdseed`, which set the carry flag if they had a number to give.
-    fn random(&mut self, op: Op) -> Lowered {
-        let &[value, is_valid] = self.results else { return Err(NoSuchIntrinsic) };
-        self.emit(Inst::new(op, self.integer_size).dst(value))?;
-        self.set_if(is_valid, Cond::B)
-    }
-
-    /// An instruction that leaves a 64-bit number in `edx:eax`.
-    fn counter(&mut self, op: Op) -> Lowered {
-        let &[result, ref other_results @ ..] = self.results else { return Err(NoSuchIntrinsic) };
-        let low = self.temporary(Size::S64);
-        let high = self.temporary(Size::S64);
-        let shifted = self.temporary(Size::S64);
-        let inst = Inst::new(op, Size::S64);
-        if op == Op::Rdtsc {
-            self.emit(inst.dst(low).b(high))?;
-        } else {
-            let mut operands = Vec::new();
-            for argument in self.arguments {
-                operands.push(Operand::fixed_use(argument.reg, Reg::RCX));
-            }
-            operands.push(Operand::fixed_def(low, Reg::RAX));
-            operands.push(Operand::fixed_def(high, Reg::RDX));
-            if let Some(&second_result) = other_results.first() {
-                operands.push(Operand::fixed_def(second_result, Reg::RCX));
-            }
-            self.selection.emit_with_operands(inst, &operands, RegSet::EMPTY);
-        }
-        self.emit(Inst::new(Op::Shl, Size::S64).dst(shifted).a(high).imm(32))?;
-        self.emit(Inst::new(Op::Or, Size::S64).dst(result).a(shifted).rm(low))
     }
 
     /// Emits inline assembly in which `$n` stands for `operands[n]`.
