@@ -82,9 +82,9 @@ fn only_passes_through(func: &Function, block: Block) -> bool {
 /// Whether an operation can be left out on the way to a return that does not need its result.
 #[inline]
 fn is_unobservable(op: Op) -> bool {
-    use Intrinsic::{Assume, LifetimeEnd, NoAliasScopeDecl};
+    use Intrinsic::{Assume, LifetimeEnd, NoAliasScopeDecl, StackRestore};
     match op {
-        Op::Phi | Op::Intrinsic(LifetimeEnd | Assume | NoAliasScopeDecl, ..) => true,
+        Op::Phi | Op::Intrinsic(LifetimeEnd | StackRestore | Assume | NoAliasScopeDecl, ..) => true,
         Op::Load(access) => access.is_plain(),
         _ => op.is_computation(),
     }

@@ -69,6 +69,11 @@ fn these_calls_become_jumps() {
         "preserve_nonecc void @f(); call preserve_nonecc void @careless(); ret void",
         // The frame.
         "void @f(); %x = alloca i64; store volatile i64 0, ptr %x; tail call void @g(); ret void",
+        "void @f(i64 %n); %top = call ptr @llvm.stacksave.p0(); %x = alloca i8, i64 %n
+         store volatile i8 0, ptr %x; tail call void @g()
+         call void @llvm.stackrestore.p0(ptr %top); ret void",
+        "double @f(double %a); %x = alloca i64; store volatile i64 0, ptr %x
+         %r = frem double %a, 3.0; ret double %r",
         "void @f() sspreq; call void @g(); ret void",
     ] {
         assert!(jumps(function), "{}", assembly(function));

@@ -160,7 +160,12 @@ impl Legalizer<'_> {
         let cx = self.cx();
         let sig = self.plain_signature(result, args);
         let callee = self.b.constant(cx.address_of(cx.declare_function(name, sig)));
-        self.b.call_value(sig, callee, args)
+        let call = self.b.call_value(sig, callee, args);
+        // These functions reach no memory in the frame but through their arguments.
+        if !args.iter().any(|&arg| self.ty(arg).is_pointer()) {
+            self.b.func.set_op(call, Op::Call(sig, Tail::Allowed));
+        }
+        call
     }
 
     /// The type of a function that takes `args`.
