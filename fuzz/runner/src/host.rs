@@ -27,18 +27,26 @@ pub fn has_avx() -> bool {
     has_feature!("avx")
 }
 
-/// The values of `"target-features"` whose code can run here. The baseline is listed twice, so that
-/// at least half of all programs get it.
+/// The values of `"target-features"` whose code can run here. The baseline, which most code is
+/// built for, is listed three times.
 pub fn target_features() -> Vec<&'static str> {
     const X86_64_V2: &str = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16";
     const X86_64_V3: &str =
         "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe";
-    let mut choices = vec!["", ""];
+    const ICE_LAKE: &str = "+avx512vl,+avx512dq,+avx512cd,+avx512vbmi,+avx512vbmi2,+avx512bitalg,\
+        +avx512vpopcntdq,+gfni,+bmi,+bmi2,+lzcnt,+movbe";
+    let mut choices = vec!["", "", ""];
     if has_feature!("sse4.2") {
         choices.push(X86_64_V2);
     }
     if has_feature!("avx2") && has_feature!("bmi2") {
         choices.push(X86_64_V3);
+    }
+    if has_feature!("avx512vl") && has_feature!("avx512bw") {
+        choices.extend(["+avx512f", "+avx512vl,+avx512bw,+avx512dq,+avx512cd,+prefer-256-bit"]);
+    }
+    if has_feature!("avx512vbmi2") && has_feature!("avx512bitalg") {
+        choices.push(ICE_LAKE);
     }
     choices
 }

@@ -37,6 +37,12 @@ impl Interpreter<'_> {
             (MemSet | MemSetInline, [_, value, size, ..]) => {
                 self.memset(pointer_arg(0), value.scalar(), self.length(size.scalar())?)?;
             }
+            (MaskedLoad | MaskedGather, [pointers, mask, pass_through]) => {
+                return self.masked_load(ty, pointers, mask, pass_through);
+            }
+            (MaskedStore | MaskedScatter, [value, pointers, mask]) => {
+                self.masked_store(func.ty(call.arg(0)), value, pointers, mask)?;
+            }
             (LifetimeStart, [.., pointer]) => {
                 if let Some(object) = self.stack_object(pointer.scalar()) {
                     self.memory.start_lifetime(object);

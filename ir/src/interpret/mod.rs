@@ -37,6 +37,7 @@ mod compute;
 mod fast_math;
 mod intrinsic;
 mod machine;
+mod masked;
 
 // Further checks.
 mod cycles;

@@ -113,6 +113,19 @@ fn accesses_need_bounds_provenance_alignment_and_permission() {
 }
 
 #[test]
+fn a_masked_access_touches_only_the_lanes_that_are_selected() {
+    let load = |mask: &str| {
+        format!(
+            "%v = call <2 x i8> @llvm.masked.load.v2i8.p0(ptr @fixed, <2 x i1> {mask}, \
+             <2 x i8> splat (i8 7))  %r = call i8 @llvm.vector.reduce.add.v2i8(<2 x i8> %v)"
+        )
+    };
+    check("e", &format!("{} => i8 8", load("<i1 true, i1 false>")));
+    check("e", &format!("{} => out of bounds", load("splat (i1 true)")));
+    check("e", &format!("{} => a mask is poison", load("poison")));
+}
+
+#[test]
 fn the_data_layout_decides_byte_order_and_pointer_width() {
     let wrapped = "%r = load i8, ptr getelementptr (i8, ptr @g, i64 4294967296)";
     check("e", &format!("%r = load i8, ptr @g => i8 2\n{wrapped} => out of bounds"));

@@ -78,6 +78,7 @@ impl Generator {
                 Ty::IntVector(2, 32),
                 Ty::IntVector(3, 16),
                 Ty::IntVector(4, 64),
+                Ty::IntVector(16, 32),
             ]),
             _ => self.plain_type(),
         }

@@ -79,10 +79,11 @@ impl Generator {
     /// A vector of integers, most often of a size that machines have.
     pub fn vector_type(&mut self) -> Ty {
         let bits = self.pick(&[8, 16, 32, 32, 64]);
-        match self.below(10) {
+        match self.below(12) {
             0..5 => Ty::IntVector(128 / bits, bits),
-            5 | 6 => Ty::IntVector(256 / bits.max(16), bits),
-            7 if self.has(Feature::OddIntegers) => {
+            5 | 6 => Ty::IntVector(256 / bits, bits),
+            7 | 8 => Ty::IntVector(512 / bits, bits),
+            9 if self.has(Feature::OddIntegers) => {
                 Ty::IntVector(self.pick(&[2, 3, 4, 8]), self.pick(&[1, 7, 24]))
             }
             _ => Ty::IntVector(self.pick(&[1, 2, 2, 3, 4, 5, 8]), bits),
@@ -101,7 +102,7 @@ impl Generator {
     /// A float type or a vector of one.
     pub fn floats_type(&mut self) -> Ty {
         if self.has(Feature::Vectors) && self.chance(35) {
-            return Ty::FloatVector(self.pick(&[2, 3, 4, 4, 8]), self.pick(&[32, 64]));
+            return Ty::FloatVector(self.pick(&[2, 3, 4, 4, 8, 8, 16]), self.pick(&[32, 64]));
         }
         self.float_type()
     }

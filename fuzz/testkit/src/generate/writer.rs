@@ -209,6 +209,10 @@ impl Generator {
         if !target_features.is_empty() {
             attrs += &format!(r#" "target-features"="{target_features}""#);
         }
+        // That preference counts only in a function that requires no wider registers.
+        if target_features.contains("+prefer-256-bit") {
+            attrs += r#" "min-legal-vector-width"="256""#;
+        }
         let layout = g.cx.layout().text().unwrap_or_default();
         let mut text = format!("target datalayout = \"{layout}\"\n");
         for line in &g.declarations {

@@ -112,12 +112,15 @@ fn as_extended_bool(rw: &Rewriter<'_>, value: Value) -> Option<Value> {
     rw.as_cast(value, CastOp::ZExt).filter(|&b| rw.func.ty(b) == Type::I1)
 }
 
-/// `zext a & zext b` becomes `zext (a & b)` for values of type `i1`.
+/// `ext a & ext b` becomes `ext (a & b)` for `i1` and vectors of it, if both extend alike.
 fn extended_bools(rw: &mut Rewriter<'_>, Binary { op, x, y, .. }: Binary) -> Option<Value> {
-    let a = as_extended_bool(rw, x)?;
-    let b = as_extended_bool(rw, y)?;
+    let (extension, a) = rw.as_extension(x)?;
+    let b = rw.as_cast(y, extension)?;
+    if rw.func.ty(a).scalar() != Type::I1 || rw.func.ty(b) != rw.func.ty(a) {
+        return None;
+    }
     let narrow = rw.binary(op, Flags::NONE, a, b);
-    Some(rw.becomes_cast(CastOp::ZExt, narrow))
+    Some(rw.becomes_cast(extension, narrow))
 }
 
 /// `(x ^ y) ^ y` and `(x | y) & x` are `x`, `(x & y) & y` is `x & y`, and so on.

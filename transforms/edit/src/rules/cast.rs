@@ -24,7 +24,13 @@ pub(super) fn simplify(rw: &mut Rewriter<'_>, op: CastOp) -> Option<Value> {
         Trunc => try_rules!(
             rw,
             cast,
-            [truncate_conversion, truncation_hides_operand, narrow_operation, truncate_to_bool]
+            [
+                truncate_conversion,
+                truncation_hides_operand,
+                narrow_operation,
+                truncate_to_bool,
+                bit_of_extended_bool
+            ]
         ),
         BitCast => try_rules!(rw, cast, [bitcast_twice]),
         PtrToInt | IntToPtr => try_rules!(rw, cast, [pointer_round_trip]),
@@ -126,6 +132,12 @@ fn truncate_to_bool(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<V
         return None;
     }
     Some(rw.becomes_compare_const(IntPredicate::Ne, x, 0))
+}
+
+/// `trunc (sext b >> n) to i1` is `b`, for vectors too. Rust makes a mask of a comparison this way.
+fn bit_of_extended_bool(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
+    let shift = rw.as_binary(x, BinOp::LShr).filter(|_| to.scalar() == Type::I1)?;
+    rw.as_cast(shift.x, SExt).filter(|&b| rw.func.ty(b) == to)
 }
 
 /// A `bitcast` to the same type is its operand, and two become one unless they pass through

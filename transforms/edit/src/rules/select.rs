@@ -24,6 +24,8 @@ pub(super) fn simplify(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
                 conditional_increment,
             ]
         );
+    } else if rw.func.ty(select.condition).is_vector() {
+        try_rules!(rw, select, [extended_mask]);
     }
     None
 }
@@ -123,6 +125,15 @@ fn extended_condition(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
     };
     let is_nonzero = if if_true == 0 { rw.not(select.condition) } else { select.condition };
     Some(rw.cast(extension, is_nonzero, ty))
+}
+
+/// `select(m, -1, 0)` becomes `sext m` for a vector `m`.
+fn extended_mask(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    let ones = rw.cx.as_splat(rw.func.as_constant(select.if_true)?)?;
+    if ones.as_signed() != Some(-1) || !rw.is_zero(select.if_false) {
+        return None;
+    }
+    Some(rw.cast(CastOp::SExt, select.condition, rw.ty()))
 }
 
 /// `select(a, b, false)` is `a && b`, and `select(a, true, b)` is `a || b`: unlike `and` and `or`,

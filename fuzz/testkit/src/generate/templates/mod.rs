@@ -29,6 +29,7 @@ mod geps;
 mod library;
 mod long_jumps;
 mod loops;
+mod masks;
 mod memory;
 mod pointers;
 mod progress;
@@ -83,6 +84,7 @@ pub fn all() -> impl Iterator<Item = &'static Template> {
         library::TEMPLATES,
         long_jumps::TEMPLATES,
         loops::TEMPLATES,
+        masks::TEMPLATES,
         memory::TEMPLATES,
         pointers::TEMPLATES,
         progress::TEMPLATES,

@@ -36,7 +36,7 @@ fn shuffle(g: &mut Generator) {
         None => g.vector_type(),
     };
     let count = from.lanes().unwrap_or(1);
-    let length = g.pick(&[count, count, count, count.div_ceil(2), (2 * count).min(32), 4]);
+    let length = g.pick(&[count, count, count, count.div_ceil(2), (2 * count).min(64), 4]);
     let mask = shuffle_mask(&mut Random::new(g.word()), count, length);
     let mask = list(mask.into_iter().map(|lane| Val::int(I32, lane.into())));
     let ty = if from.is_float() {
