@@ -93,10 +93,13 @@ struct Read {
     value: Value,
 }
 
+/// Tells whether an expression may read a value.
+type Availability<'a> = dyn Fn(&Function, Value) -> bool + 'a;
+
 struct Salvager<'a> {
     func: &'a Function,
     cx: &'a Context,
-    is_available: &'a dyn Fn(&Function, Value) -> bool,
+    is_available: &'a Availability<'a>,
     /// The new expression, without the operations that push `reads`.
     out: Expression,
     reads: SmallVec<[Read; MAX_VALUES]>,

@@ -6,6 +6,11 @@ use crate::{Access, Align, Type};
 
 const ANY_ADDRESS: Access = Access::plain(Align::ONE);
 
+struct SelectedLane {
+    lane: usize,
+    pointer: Scalar,
+}
+
 impl Interpreter<'_> {
     /// `llvm.masked.load` or `llvm.masked.gather`.
     pub(super) fn masked_load(
@@ -16,7 +21,7 @@ impl Interpreter<'_> {
         pass_through: &Datum,
     ) -> Result<Datum, Stop> {
         let mut lanes = pass_through.members().to_vec();
-        for (lane, pointer) in self.selected_lanes(vector, pointers, mask)? {
+        for SelectedLane { lane, pointer } in self.selected_lanes(vector, pointers, mask)? {
             lanes[lane] = self.load(vector.scalar(), &pointer, ANY_ADDRESS)?;
         }
         Ok(lanes.into_iter().collect())
@@ -30,7 +35,7 @@ impl Interpreter<'_> {
         pointers: &Datum,
         mask: &Datum,
     ) -> Result<(), Stop> {
-        for (lane, pointer) in self.selected_lanes(vector, pointers, mask)? {
+        for SelectedLane { lane, pointer } in self.selected_lanes(vector, pointers, mask)? {
             self.store(vector.scalar(), &value.members()[lane], &pointer, ANY_ADDRESS)?;
         }
         Ok(())
@@ -43,7 +48,7 @@ impl Interpreter<'_> {
         vector: Type,
         pointers: &Datum,
         mask: &Datum,
-    ) -> Result<Vec<(usize, Scalar)>, Stop> {
+    ) -> Result<Vec<SelectedLane>, Stop> {
         let lane_bytes = self.fixed_size(vector.scalar())?;
         if u64::from(self.width_of(vector.scalar())) != 8 * lane_bytes {
             return Err(Stop::Unsupported("a masked access of lanes that are not whole bytes"));
@@ -57,7 +62,7 @@ impl Interpreter<'_> {
                 Some(first) => advanced(first, lane as u64 * lane_bytes),
                 None => pointers.lane(lane).clone(),
             };
-            selected.push((lane, pointer));
+            selected.push(SelectedLane { lane, pointer });
         }
         Ok(selected)
     }

@@ -181,7 +181,7 @@ impl<'a> FrameEscapes<'a> {
             Op::Gep(_) | Op::Phi | Op::Select => {}
             Op::Store(_) => transfer.escapes |= self.pointees[func.operand(inst, 0).index()],
             Op::Intrinsic(LifetimeStart, ..) => {
-                transfer.start_lifetime(self.pointees_of_operands(inst))
+                transfer.start_lifetime(self.pointees_of_operands(inst));
             }
             Op::Intrinsic(LifetimeEnd, ..) => {
                 // Through a phi, the marker would end only one of several locals. An `alloca` in a

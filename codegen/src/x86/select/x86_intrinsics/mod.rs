@@ -188,8 +188,6 @@ impl IntrinsicLowering<'_, '_> {
         self.emit(Inst::new(combine, Size::S32).dst(result).a(first).rm(second))
     }
 
-    }
-
     /// Emits inline assembly in which `$n` stands for `operands[n]`.
     fn emit_assembly(&mut self, text: &str, operands: &[Operand], clobbers: RegSet) {
         let mut substitutes = Vec::new();
