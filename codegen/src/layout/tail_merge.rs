@@ -173,8 +173,9 @@ fn merge_tails(func: &mut MachineFunction, blocks: &[Label]) {
     });
 
     for &block in blocks {
-        let mut cut = tail_start(func, block);
-        for index in cut..func.blocks[block].insts.end as usize {
+        let tail = tail_start(func, block);
+        let mut cut = tail;
+        for index in tail..func.blocks[block].insts.end as usize {
             if let Some(DebugNote::Assign(assignment) | DebugNote::Forget(assignment)) =
                 target::as_debug_note(&func.insts[index])
             {

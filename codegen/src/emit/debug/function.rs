@@ -217,9 +217,9 @@ impl<'a> FunctionWriter<'a, '_> {
                     continue;
                 };
                 let position = variable.position.unwrap_or(0);
-                while let Some((_, earlier)) = unlisted.pop_if(|(other, _)| *other <= position) {
-                    if earlier != origin {
-                        self.add_copy(parent, earlier);
+                while let Some(earlier) = unlisted.pop_if(|other| other.position <= position) {
+                    if earlier.entry != origin {
+                        self.add_copy(parent, earlier.entry);
                     }
                 }
                 let entry = self.add_copy(parent, origin);

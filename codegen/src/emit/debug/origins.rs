@@ -15,6 +15,13 @@ use super::tree::{Entry, Value};
 use super::unit::UnitBuilder;
 use crate::debug::node::{DebugNode, MAX_DEPTH};
 
+/// A parameter of an inlined function.
+#[derive(Clone, Copy)]
+pub(super) struct AbstractParameter {
+    pub position: u32,
+    pub entry: Entry,
+}
+
 impl<'a> UnitBuilder<'a> {
     /// The variables that a subprogram lists, with the parameters first and in order. Notes that
     /// their blocks need entries.
@@ -41,7 +48,9 @@ impl<'a> UnitBuilder<'a> {
         let mut parameters = Vec::new();
         for variable in self.retained_variables(subprogram) {
             let origin = self.abstract_local(variable);
-            parameters.extend(variable.parameter_position().zip(origin));
+            if let (Some(position), Some(entry)) = (variable.parameter_position(), origin) {
+                parameters.push(AbstractParameter { position, entry });
+            }
         }
         parameters.reverse();
         self.abstract_parameters.insert(subprogram.md, parameters);

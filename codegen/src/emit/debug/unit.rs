@@ -8,6 +8,7 @@ use gimli::constants::*;
 use rustc_hash::FxHashMap;
 
 use super::lines::LineTable;
+use super::origins::AbstractParameter;
 use super::tables::{Addresses, ListKind, Lists, Strings};
 use super::tree::{Entry, Tree, Value};
 use crate::debug::Version;
@@ -31,8 +32,8 @@ pub(super) struct UnitBuilder<'a> {
     /// For an inlined subprogram and for its blocks and variables, the entry with what their copies
     /// have in common.
     pub abstract_origins: FxHashMap<Md, Entry>,
-    /// For each inlined subprogram, the positions and entries of its parameters, last first.
-    pub abstract_parameters: FxHashMap<Md, Vec<(u32, Entry)>>,
+    /// For each inlined subprogram, its parameters, last first.
+    pub abstract_parameters: FxHashMap<Md, Vec<AbstractParameter>>,
     /// The lexical blocks that are known to declare variables. Only these need entries.
     pub blocks_with_variables: EntitySet<Md>,
     /// The entries of the functions that have code.

@@ -128,7 +128,7 @@ impl Convention {
             (_, Self::PreserveNone) => xmm_only(RegSet::of(&[Reg::RBP])),
             (_, Self::Win64) => {
                 let general = RegSet::C_CALLEE_SAVED.with(Reg::RSI).with(Reg::RDI);
-                xmm_only(general | RegSet::LOW_VECTOR - first_vectors(FIRST_WIN64_SAVED_VECTOR))
+                xmm_only(general | (RegSet::LOW_VECTOR - first_vectors(FIRST_WIN64_SAVED_VECTOR)))
             }
         };
         Preserved { registers: wanted.registers & registers_of(processor), ..wanted }

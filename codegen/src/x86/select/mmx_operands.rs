@@ -60,7 +60,7 @@ pub(super) fn rewrite(cx: &Context, source: &InlineAsm) -> Result<Option<InlineA
         let operand = format!("${{{index}:x}}");
         match &register {
             Some(register) if entry.starts_with('=') => {
-                after += &copy("movq2dq", register, &operand)
+                after += &copy("movq2dq", register, &operand);
             }
             Some(register) => before += &copy("movdq2q", &operand, register),
             None => {}

@@ -158,8 +158,9 @@ impl Selection<'_> {
 
     /// Stores the registers that may hold unnamed arguments.
     pub(super) fn fill_shadow_space(&mut self, operands: &mut CallOperands) {
-        for position in self.abi.after_named.used_positions()..WIN64_ARGUMENTS.len() {
-            let argument = self.receive_unnamed_register(WIN64_ARGUMENTS[position], operands);
+        let named = self.abi.after_named.used_positions();
+        for (position, &register) in WIN64_ARGUMENTS.iter().enumerate().skip(named) {
+            let argument = self.receive_unnamed_register(register, operands);
             let home = incoming_argument(position as u32 * WORD_BYTES);
             self.emit(Inst::store(Size::S64, argument, home));
         }

@@ -132,8 +132,9 @@ impl Op {
 
     /// The opcodes that have this mnemonic, without its `v` or `k`, in the order of the table.
     pub(crate) fn named(mnemonic: &str) -> &'static [Op] {
-        static BY_MNEMONIC: LazyLock<FxHashMap<&str, SmallVec<[Op; 4]>>> = LazyLock::new(|| {
-            let mut ops = FxHashMap::<_, SmallVec<_>>::default();
+        type Namesakes = SmallVec<[Op; 4]>;
+        static BY_MNEMONIC: LazyLock<FxHashMap<&str, Namesakes>> = LazyLock::new(|| {
+            let mut ops = FxHashMap::<_, Namesakes>::default();
             for &op in Op::ALL {
                 ops.entry(op.row().mnemonic).or_default().push(op);
             }

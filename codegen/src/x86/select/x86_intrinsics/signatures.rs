@@ -53,6 +53,7 @@ macro_rules! and_xmm {
 
 /// The signature of `llvm.x86.{name}`. `size` is that of its integers, if the name states one.
 #[rustfmt::skip]
+#[expect(clippy::too_many_lines, reason = "it is a table")]
 pub(super) fn find(name: &str, size: Size) -> Option<Signature> {
     use Op::*;
     let sized = |op, size, arguments, results| Signature { op, size, arguments, results, zeros: &[] };

@@ -33,8 +33,9 @@ const INTEGERS: &[&str] = &[
     "__int128",
 ];
 const FLOATS: &[&str] = &["float", "double", "double", "long double"];
-/// Each struct, and the types and names of its members.
-const STRUCTS: &[(&str, &[(Kind, &str)])] = &[
+/// The kinds and names of a struct's members.
+type Members = &'static [(Kind, &'static str)];
+const STRUCTS: &[(&str, Members)] = &[
     ("struct pair", &[(Kind::Integer, "first"), (Kind::Integer, "second")]),
     ("struct mixed", &[(Kind::Integer, "whole"), (Kind::Float, "real")]),
     ("struct large", &[(Kind::Integer, "one"), (Kind::Integer, "two"), (Kind::Integer, "three")]),
@@ -95,7 +96,7 @@ pub fn generate(random: &mut Random) -> String {
     writer.text
 }
 
-fn members_of(ty: &str) -> Option<&'static [(Kind, &'static str)]> {
+fn members_of(ty: &str) -> Option<Members> {
     STRUCTS.iter().find(|(name, _)| *name == ty).map(|&(_, members)| members)
 }
 

@@ -24,8 +24,10 @@ use crate::x86::{Evex, Masking, Op as X86, Props, Size};
 
 /// Instructions that do the same without a write mask, and the two of them whose mask governs lanes
 /// of 32 and of 64 bits.
+type SameUnmasked = (&'static [X86], [X86; 2]);
+
 #[rustfmt::skip]
-const SAME_UNMASKED: &[(&[X86], [X86; 2])] = {
+const SAME_UNMASKED: &[SameUnmasked] = {
     use X86::*;
     &[
         (&[Pand, Andps, Andpd], [Vpandd, Vpandq]),
