@@ -12,15 +12,8 @@
 use gimli::constants::*;
 
 use super::tree::{Entry, Value};
-use super::unit::UnitBuilder;
+use super::unit::{AbstractParameter, UnitBuilder};
 use crate::debug::node::{DebugNode, MAX_DEPTH};
-
-/// A parameter of an inlined function.
-#[derive(Clone, Copy)]
-pub(super) struct AbstractParameter {
-    pub position: u32,
-    pub entry: Entry,
-}
 
 impl<'a> UnitBuilder<'a> {
     /// The variables that a subprogram lists, with the parameters first and in order. Notes that

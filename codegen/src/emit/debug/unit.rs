@@ -8,7 +8,6 @@ use gimli::constants::*;
 use rustc_hash::FxHashMap;
 
 use super::lines::LineTable;
-use super::origins::AbstractParameter;
 use super::tables::{Addresses, ListKind, Lists, Strings};
 use super::tree::{Entry, Tree, Value};
 use crate::debug::Version;
@@ -112,6 +111,13 @@ impl<'a> UnitBuilder<'a> {
         self.location_lists.write(&mut self.tree, out);
         self.tree.write(self.version, out);
     }
+}
+
+/// A parameter of an inlined function.
+#[derive(Clone, Copy)]
+pub(super) struct AbstractParameter {
+    pub position: u32,
+    pub entry: Entry,
 }
 
 /// Debuggers take a revision of C or C++ that is newer than they are for an unknown language, so

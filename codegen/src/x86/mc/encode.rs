@@ -14,7 +14,7 @@ use super::evex_prefix;
 use super::memory::{MemoryOperand, is_rip_relative};
 use crate::mir::Reg;
 use crate::x86::table::{Immediate, LOAD, OpcodeMap, Prefix, RegField, RmSize};
-use crate::x86::{Form, Inst, Props, Segment, Size, SseEncoding};
+use crate::x86::{Form, Inst, Op, Props, Segment, Size, SseEncoding};
 
 /// The size of the buffer for one instruction, in bytes. An instruction has at most 15; the rest
 /// lets [`ByteWriter`] store eight bytes at any masked position.
@@ -343,7 +343,8 @@ fn write_vex_prefix(out: &mut ByteWriter<'_>, described: Described<'_>, fields: 
     let Described { inst, form, row, mut encoding } = described;
     // A move from a high register to a low one needs B. Written as a store it needs R instead,
     // which the short prefix has.
-    if let Some(store) = row.encoding(Form::MemReg)
+    let move_row = if inst.op == Op::MovupsZeroing { Op::Movups.row() } else { row };
+    if let Some(store) = move_row.encoding(Form::MemReg)
         && form == Form::Reg
         && encoding.operands == LOAD
         && fields.rex_bits() == REX_B

@@ -427,7 +427,7 @@ all_opcodes! {
     MaskOnes16     [AVX512F]    mask_op(FILL, "L1 0F 46").named("xnorw");
     /// Sets every bit of the mask `dst`.
     MaskOnes64     [AVX512BW]   mask_op(FILL, "L1 W 0F 46").named("xnorq");
-    Emms           []           bare("emms", "0F 77");
+    Emms           [MMX]        bare("emms", "0F 77");
     Vzeroupper     [AVX]        bare("zeroupper", "0F 77").is(P::VEX).is(P::ONLY_128);
     /// Stores the bytes of `a` that `rm` selects at the address in `b`.
     Maskmovdqu     [SSE2]       sse("maskmovdqu").form(Form::Reg, "66 0F F7", COMPARE).fix(B, RDI).is(P::EFFECT).scalar(16);
