@@ -13,6 +13,7 @@ use gepard_ir::{
 };
 
 use crate::Random;
+use crate::program::ENTRY;
 
 const DBG: MdKind = MdKind::Known(KnownMd::Dbg);
 const LOOP: MdKind = MdKind::Known(KnownMd::Loop);
@@ -20,8 +21,8 @@ const UNITS: &str = "llvm.dbg.cu";
 /// Lines and columns are below these, as in a small source file.
 const LINES: u64 = 200;
 const COLUMNS: u64 = 80;
-/// How many functions in a hundred get a subprogram. Inlining must cope with a caller or a callee
-/// that has none.
+/// How many functions in a hundred get a subprogram, apart from a program's entry. Inlining must
+/// cope with a caller or a callee that has none.
 const SUBPROGRAM_PERCENT: u64 = 85;
 /// How many instructions in a hundred get a location, apart from calls. No pass may count on one.
 const LOCATION_PERCENT: u64 = 90;
@@ -42,7 +43,7 @@ pub fn add(module: &mut Module, random: &mut Random) {
     let mut subprograms = Vec::new();
     let (functions, cx) = module.functions_mut();
     for func in functions {
-        if random.chance(SUBPROGRAM_PERCENT) {
+        if cx.display_name(func.symbol()) == ENTRY || random.chance(SUBPROGRAM_PERCENT) {
             let subprogram = unit.subprogram(cx, &cx.display_name(func.symbol()));
             Describer::new(cx, &unit, subprogram, random).describe(func);
             subprograms.push((func.symbol(), subprogram));

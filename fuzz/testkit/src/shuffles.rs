@@ -70,8 +70,8 @@ fn patterned(random: &mut Random, count: u32, length: u32) -> Vec<u32> {
     let mut power_of_two_up_to = |bound: u32| 1 << random.below((bound.ilog2() + 1).into());
     // So many neighbours move together, and stay within groups of so many.
     let width = power_of_two_up_to((count / 2).max(1));
-    let group = (count / power_of_two_up_to(4) / power_of_two_up_to(2)).max(2 * width);
-    let units = group / width;
+    let units = (count / power_of_two_up_to(4) / power_of_two_up_to(2) / width).max(2);
+    let group = units * width;
 
     let pattern = random.pick(PATTERNS);
     let repeats = random.chance(75);
