@@ -422,3 +422,16 @@ fn a_parameter_changes_with_each_turn_of_tail_recursion() {
       br label %entry
     ");
 }
+
+#[test]
+fn a_comparison_that_is_expanded_without_its_sign_is_not_shown() {
+    let ir = "declare i32 @memcmp(ptr, ptr, i64)
+        define i1 @f(ptr %p, ptr %q) {
+          %order = call i32 @memcmp(ptr %p, ptr %q, i64 4)
+            #dbg_value(i32 %order, x)
+          %equal = icmp eq i32 %order, 0
+          ret i1 %equal
+        }";
+    let body = optimized("library-calls", ir);
+    assert!(!body.contains("memcmp") && body.contains("#dbg_value(i32 poison, x)"), "{body}");
+}

@@ -59,6 +59,11 @@ impl SmallMemcmp {
         (bytes <= MAX_EQUALITY_BYTES).then_some(Self { function, left, right, bytes })
     }
 
+    /// Whether the expansion is positive where the call has to be negative.
+    pub fn loses_sign(self, result_use: ResultUse) -> bool {
+        self.function == LibraryFunction::Memcmp && result_use == ResultUse::Equality
+    }
+
     /// Builds an `i32` that can replace the call. If it returns `None`, it has built nothing.
     pub fn expand(self, builder: &mut Builder<'_>, result_use: ResultUse) -> Option<Value> {
         if self.bytes == 0 {

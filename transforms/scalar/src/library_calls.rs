@@ -21,6 +21,7 @@ use gepard_ir::{
     Align, Attr, BinOp, Builder, CastOp, Constant, Context, Flags, FloatPredicate, Function,
     Intrinsic, Op, Tail, Type, Value,
 };
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::branch_weights::{LIKELY_WEIGHT, UNLIKELY_WEIGHT};
@@ -29,13 +30,14 @@ use crate::branch_weights::{LIKELY_WEIGHT, UNLIKELY_WEIGHT};
 struct LibraryCall {
     inst: Value,
     function: LibraryFunction,
-    /// What is used of the result. It is worked out for `memcmp` only.
+    /// What is used of the result. It is worked out for `memcmp` and `bcmp` only.
     result_use: ResultUse,
 }
 
 /// Folds and expands library calls.
 pub fn run(func: &mut Function, cx: &Context, _: &mut Analyses) -> Changed {
     let calls = find_calls(func, cx);
+    end_variables_that_lose_their_sign(func, &calls);
     let mut rw = Rewriter::new(func, cx);
     let mut changed = Changed::NO;
     for call in calls {
@@ -60,12 +62,22 @@ fn find_calls(func: &Function, cx: &Context) -> SmallVec<[LibraryCall; 8]> {
             continue;
         }
         let result_use = match SmallMemcmp::of(func, inst, function) {
+            Some(_) if function == LibraryFunction::Bcmp => ResultUse::Equality,
             Some(_) => ResultUse::of(func, uses.get_or_init(|| Uses::new(func)).users(inst)),
             None => ResultUse::Ordering,
         };
         calls.push(LibraryCall { inst, function, result_use });
     }
     calls
+}
+
+/// A test for equality gives 1 where `memcmp` gave -1, which a debugger must not show.
+fn end_variables_that_lose_their_sign(func: &mut Function, calls: &[LibraryCall]) {
+    let equalities = calls.iter().filter(|call| call.result_use == ResultUse::Equality);
+    let results: FxHashSet<Value> = equalities.map(|call| call.inst).collect();
+    if !results.is_empty() {
+        func.end_variables_of(|value| results.contains(&value));
+    }
 }
 
 /// Builds the value that replaces a call.

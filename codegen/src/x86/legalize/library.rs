@@ -22,6 +22,9 @@ impl Legalizer<'_> {
         let Some(memcmp) = self.small_memcmp(call) else { return Kept };
         let users = self.users(call).to_vec();
         let result_use = ResultUse::of(self.b.func, &users);
+        if memcmp.loses_sign(result_use) {
+            self.b.func.end_variables_of(|value| value == call);
+        }
         match memcmp.expand(&mut self.b, result_use) {
             Some(result) => Replaced(result),
             None => Kept,
