@@ -1,6 +1,6 @@
 //! Floating-point arithmetic beyond what SSE and the x87 compute.
 //!
-//! `half` and `bfloat` are promoted to `float`. That rounds twice, but `float` has enough spare
+//! `bfloat`, and `half` without AVX512-FP16, are promoted to `float`. That rounds twice, but `float` has enough spare
 //! precision for the basic operations to give the same result. `fp128` goes to the compiler's
 //! runtime library, and the elementary functions of every format go to the C library.
 
@@ -24,7 +24,8 @@ impl Legalizer<'_> {
         let ty = self.ty(inst);
         let operands = self.func().unpack::<2>(inst);
         if is_16_bit_float(ty) {
-            return Replaced(self.promote_to_float(inst));
+            let native = self.scalar_half_arithmetic(inst);
+            return Replaced(native.unwrap_or_else(|| self.promote_to_float(inst)));
         }
         let routine = match op {
             BinOp::FRem => return Replaced(self.call_libm("fmod", ty, &operands)),
@@ -167,6 +168,7 @@ impl Legalizer<'_> {
             FAbs => return self.float_sign(inst, SignOp::Abs),
             CopySign => return self.float_sign(inst, SignOp::CopySign),
             _ if self.has_float_instruction(which, format) => return Kept,
+            _ if let Some(native) = self.scalar_half_arithmetic(inst) => native,
             IsFpClass => self.is_fp_class(args[0], self.func().as_int(args[1]).unwrap_or(0)),
             FMulAdd => {
                 let product = self.binary(BinOp::FMul, args[0], args[1]);

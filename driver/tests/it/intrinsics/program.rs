@@ -42,6 +42,7 @@ impl Program {
                 cases.push(Case { call, features: format!("{own},{MORE_FEATURES}") });
             }
         }
+        assert!(!cases.is_empty(), "no header or intrinsic has such a name");
         let mut source = String::from("#include \"case.h\"\n");
         let mut table = String::new();
         for (index, Case { call, features }) in cases.iter().enumerate() {

@@ -102,7 +102,9 @@ impl Generator {
     /// A float type or a vector of one.
     pub fn floats_type(&mut self) -> Ty {
         if self.has(Feature::Vectors) && self.chance(35) {
-            return Ty::FloatVector(self.pick(&[2, 3, 4, 4, 8, 8, 16]), self.pick(&[32, 64]));
+            let widths: &[u32] =
+                if self.has(Feature::RareFloats) { &[16, 32, 64] } else { &[32, 64] };
+            return Ty::FloatVector(self.pick(&[2, 3, 4, 4, 8, 8, 16]), self.pick(widths));
         }
         self.float_type()
     }

@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use gepard_analysis::{is_non_negative, mask};
 use gepard_ir::CastOp::{self, *};
-use gepard_ir::{BinOp, Flags, IntPredicate, Op, Type, Value};
+use gepard_ir::{BinOp, Flags, FloatKind, IntPredicate, Op, Type, Value};
+use smallvec::SmallVec;
 
 use super::{Rewriter, bitwise, select};
 
@@ -34,7 +35,7 @@ pub(super) fn simplify(rw: &mut Rewriter<'_>, op: CastOp) -> Option<Value> {
         ),
         BitCast => try_rules!(rw, cast, [bitcast_twice]),
         PtrToInt | IntToPtr => try_rules!(rw, cast, [pointer_round_trip]),
-        FpTrunc => try_rules!(rw, cast, [float_round_trip]),
+        FpTrunc => try_rules!(rw, cast, [float_round_trip, narrow_float_operation]),
         _ => {}
     }
     select::fold_into_arms(rw)
@@ -167,5 +168,30 @@ fn pointer_round_trip(rw: &mut Rewriter<'_>, Cast { op, x, to }: Cast) -> Option
 
 /// `fptrunc (fpext x)` is `x`.
 fn float_round_trip(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
-    rw.as_cast(x, FpExt).filter(|&original| rw.func.ty(original) == to)
+    before_float_extension(rw, x, to)
+}
+
+/// The value of type `narrow` that was extended to give `value`.
+fn before_float_extension(rw: &Rewriter<'_>, value: Value, narrow: Type) -> Option<Value> {
+    rw.as_cast(value, FpExt).filter(|&original| rw.func.ty(original) == narrow)
+}
+
+/// `fptrunc (fpext a + fpext b)` becomes `a + b`, and likewise for the other basic operations and
+/// `fneg`. Rounding twice does no harm if the wider format has over twice the precision. `ninf` is
+/// dropped, since the narrow result may overflow.
+fn narrow_float_operation(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
+    use BinOp::{FAdd, FDiv, FMul, FSub};
+    const HALF: Type = Type::float(FloatKind::Half);
+    let op = rw.func.op(x);
+    let formats = (to.scalar(), rw.func.ty(x).scalar());
+    if !matches!(op, Op::FNeg | Op::Binary(FAdd | FSub | FMul | FDiv))
+        || !matches!(formats, (HALF, Type::F32) | (Type::F32, Type::F64))
+    {
+        return None;
+    }
+    let mut operands: SmallVec<[Value; 2]> = SmallVec::new();
+    for operand in rw.func.operands(x) {
+        operands.push(before_float_extension(rw, operand, to)?);
+    }
+    Some(rw.becomes(op, rw.func.flags(x) - Flags::NINF, &operands))
 }

@@ -209,6 +209,34 @@ fn dead_cycles_and_unread_allocas_go() {
 }
 
 #[test]
+fn one_operation_with_excess_precision_is_narrowed_but_two_are_not() {
+    let text = simplified(
+        "define float @f(float %a, float %b, ptr %p) {
+           %x = fpext float %a to double
+           %y = fpext float %b to double
+           %product = fmul nnan ninf double %x, %y
+           %once = fptrunc double %product to float
+           store float %once, ptr %p
+           %sum = fadd double %product, %y
+           %twice = fptrunc double %sum to float
+           ret float %twice
+         }",
+    );
+    assert_snapshot!(text, @r"
+    define float @f(float %a, float %b, ptr %p) {
+      %x = fpext float %a to double
+      %y = fpext float %b to double
+      %product = fmul nnan ninf double %x, %y
+      %once = fmul nnan float %a, %b
+      store float %once, ptr %p, align 4
+      %sum = fadd double %product, %y
+      %twice = fptrunc double %sum to float
+      ret float %twice
+    }
+    ");
+}
+
+#[test]
 fn branches_on_floats_leave_one_order() {
     let text = simplified(
         "define i1 @f(double %x, double %y) {

@@ -1,10 +1,11 @@
 //! Adds single machine operations. Their operands are *registers*: values of one register part.
 
-use gepard_ir::{Constant, Flags, Type, Value};
+use gepard_ir::{BinOp, Constant, Features, Flags, Type, Value};
 
 use super::byte_picks::{Domain, Pick};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
+use crate::x86::value_registers::HALF;
 use crate::x86::vector_constants::register_image;
 use crate::x86::vector_layout::register_type;
 use crate::x86::{Cond, Op as X86, Props, Size};
@@ -31,6 +32,18 @@ pub(super) fn for_floats(vector: Type, for_float: X86, for_double: X86) -> Optio
     }
 }
 
+/// The instructions that do `op` on one `half`, `float` and `double`.
+pub(super) fn scalar_arithmetic(op: BinOp) -> Option<[X86; 3]> {
+    use X86::*;
+    match op {
+        BinOp::FAdd => Some([Vaddsh, Addss, Addsd]),
+        BinOp::FSub => Some([Vsubsh, Subss, Subsd]),
+        BinOp::FMul => Some([Vmulsh, Mulss, Mulsd]),
+        BinOp::FDiv => Some([Vdivsh, Divss, Divsd]),
+        _ => None,
+    }
+}
+
 /// The twin of a bitwise instruction on floats, which takes AVX512DQ on `zmm` registers.
 fn integer_logic(op: X86) -> Option<X86> {
     match op {
@@ -50,6 +63,16 @@ impl Legalizer<'_> {
     /// Whether `op` exists at `size`, and the function may use it.
     pub(super) fn may_use(&self, op: X86, size: Size) -> bool {
         op.exists_at(size) && self.supports_at(op, size)
+    }
+
+    /// The instruction for the lanes of `vector`, out of those for `half`, `float` and `double`.
+    /// `None` for other lanes, and for `half` without AVX512-FP16.
+    pub(super) fn for_any_floats(&self, vector: Type, ops: [X86; 3]) -> Option<X86> {
+        let [for_half, for_float, for_double] = ops;
+        match vector.scalar() {
+            HALF => self.has(Features::AVX512FP16).then_some(for_half),
+            _ => for_floats(vector, for_float, for_double),
+        }
     }
 
     /// Adds any instruction, with a result of type `ty`.

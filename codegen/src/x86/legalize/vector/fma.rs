@@ -1,8 +1,7 @@
 //! Fused multiply-adds, which negate their product or their addend for free.
 
-use gepard_ir::{Op, Type, Value};
+use gepard_ir::{Op, Value};
 
-use super::emit::for_floats;
 use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Legalizer;
 use crate::x86::vector_layout::element_bits;
@@ -22,24 +21,25 @@ pub(super) enum ScalarOrPacked {
 }
 
 impl FusedSigns {
-    /// The instruction for the lanes of `vector`, if those are `float` or `double`.
-    pub fn instruction(self, vector: Type, form: ScalarOrPacked) -> Option<X86> {
+    /// The instructions for `half`, `float` and `double`.
+    pub fn instructions(self, form: ScalarOrPacked) -> [X86; 3] {
+        use ScalarOrPacked::{Packed, Scalar};
         use X86::*;
-        let [ss, sd, ps, pd] = match (self.negates_product, self.negates_addend) {
-            (false, false) => [Vfmadd213ss, Vfmadd213sd, Vfmadd231ps, Vfmadd231pd],
-            (false, true) => [Vfmsub213ss, Vfmsub213sd, Vfmsub231ps, Vfmsub231pd],
-            (true, false) => [Vfnmadd213ss, Vfnmadd213sd, Vfnmadd231ps, Vfnmadd231pd],
-            (true, true) => [Vfnmsub213ss, Vfnmsub213sd, Vfnmsub231ps, Vfnmsub231pd],
-        };
-        match form {
-            ScalarOrPacked::Scalar => for_floats(vector, ss, sd),
-            ScalarOrPacked::Packed => for_floats(vector, ps, pd),
+        match (form, self.negates_product, self.negates_addend) {
+            (Scalar, false, false) => [Vfmadd213sh, Vfmadd213ss, Vfmadd213sd],
+            (Scalar, false, true) => [Vfmsub213sh, Vfmsub213ss, Vfmsub213sd],
+            (Scalar, true, false) => [Vfnmadd213sh, Vfnmadd213ss, Vfnmadd213sd],
+            (Scalar, true, true) => [Vfnmsub213sh, Vfnmsub213ss, Vfnmsub213sd],
+            (Packed, false, false) => [Vfmadd231ph, Vfmadd231ps, Vfmadd231pd],
+            (Packed, false, true) => [Vfmsub231ph, Vfmsub231ps, Vfmsub231pd],
+            (Packed, true, false) => [Vfnmadd231ph, Vfnmadd231ps, Vfnmadd231pd],
+            (Packed, true, true) => [Vfnmsub231ph, Vfnmsub231ps, Vfnmsub231pd],
         }
     }
 }
 
 impl Legalizer<'_> {
-    /// `a * b + addend`, for `float` or `double`.
+    /// `a * b + addend`, for lanes that the processor has the instruction for.
     pub(super) fn fused_multiply_add(&mut self, operands: [Value; 3]) -> Value {
         let ty = self.ty(operands[0]);
         self.map_registers(ty, operands, |this, registers| {
@@ -49,7 +49,9 @@ impl Legalizer<'_> {
                 negates_product: negated[0].is_some() != negated[1].is_some(),
                 negates_addend: negated[2].is_some(),
             };
-            let op = signs.instruction(ty, ScalarOrPacked::Packed).expect("the lanes are floats");
+            let op = this
+                .for_any_floats(ty, signs.instructions(ScalarOrPacked::Packed))
+                .expect("the caller has checked the lanes");
             let [a, b, addend] = [0, 1, 2].map(|at| negated[at].unwrap_or(registers[at]));
             // Only the second factor can be in memory.
             let is_load = matches!(this.func().op(a), Op::Load(_));

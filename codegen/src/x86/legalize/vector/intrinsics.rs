@@ -94,24 +94,25 @@ impl Legalizer<'_> {
                 let product = self.binary(BinOp::FMul, args[0], args[1]);
                 self.binary(BinOp::FAdd, product, args[2])
             }
-            MinNum => self.vector_min_max(inst, for_floats(ty, X86::Minps, X86::Minpd)?),
-            MaxNum => self.vector_min_max(inst, for_floats(ty, X86::Maxps, X86::Maxpd)?),
+            MinNum => self.vector_min_max(inst, [X86::Vminph, X86::Minps, X86::Minpd])?,
+            MaxNum => self.vector_min_max(inst, [X86::Vmaxph, X86::Maxps, X86::Maxpd])?,
             _ => self.vector_round(rounding_mode(which)? as u8, args[0])?,
         };
         Some(result)
     }
 
-    /// `minnum` or `maxnum`, by `op`.
-    fn vector_min_max(&mut self, inst: Value, op: X86) -> Value {
+    /// `minnum` or `maxnum`, by the one of `ops` that fits the lanes.
+    fn vector_min_max(&mut self, inst: Value, ops: [X86; 3]) -> Option<Value> {
+        let op = self.for_any_floats(self.ty(inst), ops)?;
         let [_, a, b] = self.func().unpack(inst);
         // The instruction gives its second operand, `a`, if either is NaN. That is right unless `a`
         // is the NaN.
         let chosen = self.map_binary(op, b, a);
         if self.func().flags(inst).contains(Flags::NNAN) {
-            return chosen;
+            return Some(chosen);
         }
         let a_is_nan = self.b.fcmp(FloatPredicate::Uno, a, a);
-        self.b.select(a_is_nan, b, chosen)
+        Some(self.b.select(a_is_nan, b, chosen))
     }
 
     fn vector_round(&mut self, mode: u8, vector: Value) -> Option<Value> {

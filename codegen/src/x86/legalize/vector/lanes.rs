@@ -121,7 +121,7 @@ impl Legalizer<'_> {
             return self.wide_lane(vector, index);
         };
         let offset = index * layout.lane_bytes();
-        if is_sse_float(element) {
+        if element.is_float() {
             let register = self.register(vector, offset / layout.size.bytes());
             let first = (offset % layout.size.bytes()) as usize;
             let bytes = first..first + layout.lane_bytes() as usize;

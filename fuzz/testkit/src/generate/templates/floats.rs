@@ -9,6 +9,7 @@ use crate::generate::writer::Generator;
 
 pub const TEMPLATES: &[Template] = &[
     template(arithmetic, 14, &["simplify"]).needing(Floats),
+    template(with_excess_precision, 2, &["simplify"]).needing(Floats),
     template(comparison, 8, &["simplify"]).needing(Floats),
     template(conversion, 8, &[]).needing(Floats),
     template(intrinsic, 6, &[]).needing(Floats),
@@ -24,6 +25,22 @@ fn arithmetic(g: &mut Generator) {
         "fneg" => inst!(g, ty, "fneg {a:#}"),
         op => inst!(g, ty, "{op} {a:#}, {b}"),
     };
+    g.offer(result);
+}
+
+/// An operation that is done in a format of twice the size, as C's promotions ask.
+fn with_excess_precision(g: &mut Generator) {
+    let ty = g.floats_type();
+    if ty.bits() > 32 {
+        return;
+    }
+    let wide = ty.floats(2 * ty.bits());
+    let [a, b] = [(); 2].map(|()| inst!(g, wide, "fpext {:#} to {wide}", g.variable(ty)));
+    let exact = match g.pick(&["fadd", "fsub", "fmul", "fdiv", "fneg"]) {
+        "fneg" => inst!(g, wide, "fneg {a:#}"),
+        op => inst!(g, wide, "{op} {a:#}, {b}"),
+    };
+    let result = inst!(g, ty, "fptrunc {exact:#} to {ty}");
     g.offer(result);
 }
 

@@ -1,10 +1,14 @@
-//! Arithmetic on vectors of `half`, with AVX512-FP16.
+//! Arithmetic on `half` and vectors of it, with AVX512-FP16.
 
-use gepard_ir::{BinOp, Intrinsic, Op, Value};
+use gepard_ir::{BinOp, Features, Intrinsic, Op, Value};
+use smallvec::smallvec;
 
-use crate::x86::Op as X86;
-use crate::x86::legalize::legalizer::Legalizer;
+use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::legalize::operations::rounding_mode;
+use crate::x86::legalize::vector::emit::scalar_arithmetic;
+use crate::x86::machine_op::{MachineOp, SourceSlots};
+use crate::x86::value_registers::HALF;
+use crate::x86::{Op as X86, Size};
 
 impl Legalizer<'_> {
     pub(super) fn half_arithmetic(&mut self, inst: Value) -> Option<Value> {
@@ -28,9 +32,7 @@ impl Legalizer<'_> {
             Op::Intrinsic(Intrinsic::Sqrt, ..) => self.map_unary(Vsqrtph, ty, self.args(inst)[0]),
             Op::Intrinsic(Intrinsic::Fma | Intrinsic::FMulAdd, ..) => {
                 let [_, a, b, addend] = self.func().unpack(inst);
-                self.map_registers(ty, [a, b, addend], |this, [a, b, addend]| {
-                    this.emit_ternary(Vfmadd213ph, a, addend, b)
-                })
+                self.fused_multiply_add([a, b, addend])
             }
             Op::Intrinsic(which, ..) => {
                 let mode = rounding_mode(which)? as u8;
@@ -40,5 +42,30 @@ impl Legalizer<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// A basic operation, a square root or a fused multiply-add of one `half`.
+    pub(in crate::x86::legalize) fn scalar_half_arithmetic(
+        &mut self,
+        inst: Value,
+    ) -> Option<Value> {
+        if self.ty(inst) != HALF || !self.has(Features::AVX512FP16) {
+            return None;
+        }
+        let (op, sources, operands): (_, _, Values) = match self.func().op(inst) {
+            Op::Binary(op) => {
+                let [for_half, ..] = scalar_arithmetic(op)?;
+                (for_half, SourceSlots::ARm, self.func().operands(inst).collect())
+            }
+            Op::Intrinsic(Intrinsic::Sqrt, ..) => {
+                (X86::Vsqrtsh, SourceSlots::ARm, smallvec![self.args(inst)[0]; 2])
+            }
+            Op::Intrinsic(Intrinsic::Fma | Intrinsic::FMulAdd, ..) => {
+                let [_, a, b, addend] = self.func().unpack(inst);
+                (X86::Vfmadd213sh, SourceSlots::ARmB, smallvec![a, addend, b])
+            }
+            _ => return None,
+        };
+        Some(self.emit(MachineOp { op, size: Size::S128, sources, imm: 0 }, HALF, &operands))
     }
 }

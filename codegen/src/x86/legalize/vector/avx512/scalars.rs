@@ -36,7 +36,8 @@ impl Legalizer<'_> {
     /// ```
     pub(in crate::x86::legalize) fn masked_lowest_lane(&mut self, inst: Value) -> Option<Value> {
         let ty = self.ty(inst);
-        let merge = for_floats(ty, X86::MovssMerge, X86::MovsdMerge)?;
+        let merge =
+            self.for_any_floats(ty, [X86::VmovshMerge, X86::MovssMerge, X86::MovsdMerge])?;
         let [vector, choice] = self.as_lowest_lane_insertion(inst)?;
         let func = self.func();
         if !self.has_avx512()

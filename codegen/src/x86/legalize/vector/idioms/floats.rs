@@ -4,7 +4,7 @@ use gepard_ir::{BinOp, CastOp, EntityRef, Flags, Intrinsic, Op, Type, Value};
 
 use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Legalizer;
-use crate::x86::legalize::vector::emit::for_floats;
+use crate::x86::legalize::vector::emit::{for_floats, scalar_arithmetic};
 use crate::x86::legalize::vector::fma::{FusedSigns, ScalarOrPacked};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::value_registers::working_size;
@@ -69,9 +69,9 @@ impl Legalizer<'_> {
         let even = self.as_intrinsic(even, Intrinsic::Fma)?;
         let odd = self.as_intrinsic(odd, Intrinsic::Fma).filter(|odd| odd[..2] == even[..2])?;
         let (op, addend) = if self.as_negation(even[2]) == Some(odd[2]) {
-            (for_floats(ty, Vfmaddsub213ps, Vfmaddsub213pd)?, odd[2])
+            (self.for_any_floats(ty, [Vfmaddsub213ph, Vfmaddsub213ps, Vfmaddsub213pd])?, odd[2])
         } else if self.as_negation(odd[2]) == Some(even[2]) {
-            (for_floats(ty, Vfmsubadd213ps, Vfmsubadd213pd)?, even[2])
+            (self.for_any_floats(ty, [Vfmsubadd213ph, Vfmsubadd213ps, Vfmsubadd213pd])?, even[2])
         } else {
             return None;
         };
@@ -96,13 +96,7 @@ impl Legalizer<'_> {
         };
         let (op, source) = match self.func().op(scalar) {
             Op::Binary(op) => {
-                let instruction = match op {
-                    BinOp::FAdd => for_floats(ty, Addss, Addsd)?,
-                    BinOp::FSub => for_floats(ty, Subss, Subsd)?,
-                    BinOp::FMul => for_floats(ty, Mulss, Mulsd)?,
-                    BinOp::FDiv => for_floats(ty, Divss, Divsd)?,
-                    _ => return None,
-                };
+                let instruction = self.for_any_floats(ty, scalar_arithmetic(op)?)?;
                 match self.func().unpack(scalar) {
                     [a, b] if is_lowest_lane(a) => (instruction, b),
                     [a, b] if is_lowest_lane(b) && op.is_commutative() => (instruction, a),
@@ -110,7 +104,7 @@ impl Legalizer<'_> {
                 }
             }
             Op::Intrinsic(Intrinsic::Sqrt, ..) => {
-                (for_floats(ty, Sqrtss, Sqrtsd)?, self.args(scalar)[0])
+                (self.for_any_floats(ty, [Vsqrtsh, Sqrtss, Sqrtsd])?, self.args(scalar)[0])
             }
             Op::Cast(CastOp::FpExt | CastOp::FpTrunc) => {
                 let source = self.func().operand(scalar, 0);
@@ -144,7 +138,7 @@ impl Legalizer<'_> {
                     negates_product: (a != args[0]) != (b != args[1]),
                     negates_addend: addend != args[2],
                 };
-                let op = signs.instruction(ty, ScalarOrPacked::Scalar)?;
+                let op = self.for_any_floats(ty, signs.instructions(ScalarOrPacked::Scalar))?;
                 let [b, addend] = [b, addend].map(|scalar| self.in_lowest_lane(scalar));
                 return self.on_vectors(op, ty, &[vector, addend, b]);
             }
@@ -169,7 +163,7 @@ impl Legalizer<'_> {
         Some(self.b.inst(Op::ExtractElement, self.ty(inst), Flags::NONE, &[integers, index]))
     }
 
-    /// A vector of one chunk that begins with a `float` or `double`.
+    /// A vector of one chunk that begins with a float.
     pub(in crate::x86::legalize) fn in_lowest_lane(&mut self, scalar: Value) -> Value {
         let lanes = 8 * CHUNK_BYTES / self.bits(scalar);
         let poison = self.b.func.poison(Type::vector(self.ty(scalar), lanes).expect("it is small"));
