@@ -71,6 +71,7 @@ impl<'a> Worker<'a> {
             self.workspace.target = self.options.target_for(cx);
         }
         let mut fired = StepSet::default();
+        let at_start = current.function().revision();
         for (position, &Step { pass, triggers }) in steps.iter().enumerate() {
             let is_due = triggers.is_none_or(|triggers| triggers.intersects(fired));
             // A bottom-up pass still sees an `optnone` function, for its `alwaysinline` calls.
@@ -81,6 +82,7 @@ impl<'a> Worker<'a> {
             if turn == Bisect::Skip {
                 continue;
             }
+            let before = current.function().revision();
             let changed = self.measure(pass.name, |workspace| match (pass.run, &mut current) {
                 (Run::BottomUp(run), CurrentFunction::AfterCallees(visit, callees)) => {
                     run(visit, *callees, workspace)
@@ -91,6 +93,9 @@ impl<'a> Worker<'a> {
             let func = current.function();
             if changed.any() {
                 fired.insert(position);
+            }
+            // A pass does not count every edit as a rewrite, but each may affect a debug record.
+            if func.revision() != before {
                 func.salvage_debug_values(cx);
             }
             self.print_after(pass, || func.to_text(cx));
@@ -103,7 +108,7 @@ impl<'a> Worker<'a> {
             }
         }
         let func = current.function();
-        if fired != StepSet::default() && !is_optnone && func.has_debug_records() {
+        if func.revision() != at_start && !is_optnone && func.has_debug_records() {
             tidy_records(func, cx, &mut self.workspace.analyses);
         }
         Ok(())

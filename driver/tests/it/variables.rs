@@ -435,3 +435,34 @@ fn a_comparison_that_is_expanded_without_its_sign_is_not_shown() {
     let body = optimized("library-calls", ir);
     assert!(!body.contains("memcmp") && body.contains("#dbg_value(i32 poison, x)"), "{body}");
 }
+
+#[test]
+fn a_record_follows_a_move_that_its_pass_does_not_count() {
+    let ir = "define void @f(ptr %p) {
+        entry:
+          br label %loop
+        loop:
+          %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+          %next = add i32 %i, 1
+            #dbg_value(i32 %next, i)
+          store volatile i32 %i, ptr %p
+          %more = icmp ult i32 %next, 9
+          br i1 %more, label %loop, label %exit
+        exit:
+          ret void
+        }";
+    assert_snapshot!(optimized("loop-reduce", ir), @r"
+    entry:
+      br label %loop
+    loop:
+      %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+        #dbg_value(i32 %i, i, plus_uconst, 1, stack_value)
+      store volatile i32 %i, ptr %p, align 4
+      %next = add i32 %i, 1
+        #dbg_value(i32 %next, i)
+      %more = icmp ult i32 %next, 9
+      br i1 %more, label %loop, label %exit
+    exit:
+      ret void
+    ");
+}

@@ -53,8 +53,8 @@ pub(in crate::x86) fn assemble(
         return Some(Assembled { inst: Inst::new(op, Size::S64), sse: SseEncoding::Legacy });
     }
 
-    let without_prefix = line.strip_prefix("{vex}");
-    let line = without_prefix.map_or(line, str::trim_start);
+    let (after_vex, after_evex) = (line.strip_prefix("{vex}"), line.strip_prefix("{evex}"));
+    let line = after_vex.or(after_evex).map_or(line, str::trim_start);
     let (mnemonic, operands) = line.split_once([' ', '\t']).unwrap_or((line, ""));
     let mnemonic = mnemonic.to_ascii_lowercase();
     let is_branch = ops_that_begin(&mnemonic).any(|op| op.row().has(Props::BRANCH));
@@ -68,7 +68,9 @@ pub(in crate::x86) fn assemble(
     candidates.sort_unstable_by_key(|&op| op as usize);
     for op in candidates {
         let Some((sse, ending)) = strip_mnemonic(op, mnemonic) else { continue };
-        if op.row().has(Props::EXPLICIT_VEX) != without_prefix.is_some() {
+        if op.row().has(Props::EXPLICIT_VEX) != after_vex.is_some()
+            || (after_evex.is_some() && !op.row().has(Props::EVEX))
+        {
             continue;
         }
         for form in Form::ALL {

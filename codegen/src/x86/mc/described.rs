@@ -52,9 +52,10 @@ impl Described<'_> {
         let only_memory_has_it = if self.has(Props::NARROWS) {
             self.register_size(RegField::Reg, RegClass::Vector) == Size::S128
         } else {
-            self.has(Props::MASK_REG) && self.encoding.slot_in(RegField::Vvvv).is_none()
+            self.has(Props::MASK_REG)
         };
         only_memory_has_it
+            && self.encoding.slot_in(RegField::Vvvv).is_none()
             && self.form.has_address()
             && !self.has(Props::ONLY_128 | Props::VECTOR_INDEX)
             && !self.inst.is_broadcast()
@@ -88,6 +89,8 @@ impl Described<'_> {
             let whole = self.vector_size().bytes();
             return vector_holding(match field {
                 RegField::Rm if self.form != Form::Imm => self.row.rm_bytes(self.inst.size),
+                // Only a gather's mask is as narrow as the result.
+                RegField::Vvvv if !self.has(Props::VECTOR_INDEX) => whole,
                 _ if self.has(Props::NARROWS_TWICE) => whole / 4,
                 _ if self.has(Props::NARROWS) => whole / 2,
                 _ => whole,

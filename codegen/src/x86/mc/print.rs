@@ -100,6 +100,8 @@ fn print_mnemonic(described: Described<'_>, sse: SseEncoding, out: &mut Vec<u8>)
     if row.is_vex(sse) {
         if described.has(Props::EXPLICIT_VEX) {
             out.str("{vex} ");
+        } else if described.has(Props::EXPLICIT_EVEX) {
+            out.str("{evex} ");
         }
         out.extend(row.vex_letter());
     }

@@ -194,6 +194,7 @@ const FORMS: &[SharedForm] = {
         (BW, "b32", &[Packssdw, Packusdw]),
 
         // Cryptography.
+        (Features::AVX10_2.union(Features::SM4), "nomask", &[Vsm4key4, Vsm4rnds4]),
         (F.union(Features::VAES), "nomask", &[Aesenc, Aesenclast, Aesdec, Aesdeclast]),
         (F.union(Features::VPCLMULQDQ), "nomask", &[Pclmulqdq]),
         (F.union(Features::GFNI), "", &[Gf2p8mulb]),

@@ -356,4 +356,66 @@ macro_rules! opcodes_and_families { ($($rows:tt)*) => { opcodes! { rows { $($row
     Vcvtsh2usi  [AVX512FP16] [evex(Unary, "F3 MAP5 79", "nomask er").scalar(2).general_result()];
     Vcvttsh2si  [AVX512FP16] [evex(Unary, "F3 MAP5 2C", "nomask sae").scalar(2).general_result()];
     Vcvttsh2usi [AVX512FP16] [evex(Unary, "F3 MAP5 78", "nomask sae").scalar(2).general_result()];
+
+    // AVX10.2: arithmetic on `bfloat`.
+    Vaddbf16 Vmulbf16 [AVX10_2] and_next(evex(Commutative, "66 MAP5 58", "b16"));
+    Vsubbf16 Vminbf16 [AVX10_2] and_next(evex(Binary, "66 MAP5 5C", "b16"));
+    Vdivbf16 Vmaxbf16 [AVX10_2] and_next(evex(Binary, "66 MAP5 5E", "b16"));
+    Vsqrtbf16         [AVX10_2] [evex(Unary, "66 MAP5 51", "b16")];
+    Vfmadd213bf16     [AVX10_2] [evex(Ternary, "MAP6 A8", "b16")];
+    Vscalefbf16       [AVX10_2] [evex(Binary, "MAP6 2C", "b16")];
+    Vgetexpbf16       [AVX10_2] [evex(Unary, "MAP6 42", "b16")];
+    Vrcpbf16          [AVX10_2] [evex(Unary, "MAP6 4C", "b16")];
+    Vrsqrtbf16        [AVX10_2] [evex(Unary, "MAP6 4E", "b16")];
+    Vgetmantbf16      [AVX10_2] [evex(Unary, "F2 0F3A 26 ib", "b16")];
+    Vreducebf16       [AVX10_2] [evex(Unary, "F2 0F3A 56 ib", "b16")];
+    Vrndscalebf16     [AVX10_2] [evex(Unary, "F2 0F3A 08 ib", "b16")];
+    Vcmpbf16          [AVX10_2] [evex(ToMask, "F2 0F3A C2 ib", "b16")];
+    Vfpclassbf16      [AVX10_2] [evex(UnaryToMask, "F2 0F3A 66 ib", "b16")];
+    Vcomisbf16        [AVX10_2] [evex(ToFlags, "66 MAP5 2F", "nomask").scalar(2)];
+
+    // AVX10.2: conversions to and from 8-bit floats.
+    Vcvtph2bf8      [AVX10_2] [evex(Unary, "F3 0F38 74", "b16").narrows(2)];
+    Vcvtph2bf8s     [AVX10_2] [evex(Unary, "F3 MAP5 74", "b16").narrows(2)];
+    Vcvtph2hf8      [AVX10_2] [evex(Unary, "F3 MAP5 18", "b16").narrows(2)];
+    Vcvtph2hf8s     [AVX10_2] [evex(Unary, "F3 MAP5 1B", "b16").narrows(2)];
+    Vcvtbiasph2bf8  [AVX10_2] [evex(Binary, "0F38 74", "b16").narrows(2)];
+    Vcvtbiasph2bf8s [AVX10_2] [evex(Binary, "MAP5 74", "b16").narrows(2)];
+    Vcvtbiasph2hf8  [AVX10_2] [evex(Binary, "MAP5 18", "b16").narrows(2)];
+    Vcvtbiasph2hf8s [AVX10_2] [evex(Binary, "MAP5 1B", "b16").narrows(2)];
+    Vcvt2ph2bf8     [AVX10_2] [evex(Binary, "F2 0F38 74", "b16")];
+    Vcvt2ph2bf8s    [AVX10_2] [evex(Binary, "F2 MAP5 74", "b16")];
+    Vcvt2ph2hf8     [AVX10_2] [evex(Binary, "F2 MAP5 18", "b16")];
+    Vcvt2ph2hf8s    [AVX10_2] [evex(Binary, "F2 MAP5 1B", "b16")];
+    Vcvthf82ph      [AVX10_2] [evex(Unary, "F2 MAP5 1E", "").widens(2)];
+
+    // AVX10.2: conversions that saturate.
+    Vcvttbf162ibs Vcvtbf162ibs   [AVX10_2] and_next(evex(Unary, "F2 MAP5 68", "b16"));
+    Vcvttbf162iubs Vcvtbf162iubs [AVX10_2] and_next(evex(Unary, "F2 MAP5 6A", "b16"));
+    Vcvttph2ibs Vcvtph2ibs       [AVX10_2] [evex(Unary, "MAP5 68", "b16 sae"), evex(Unary, "MAP5 69", "b16 er")];
+    Vcvttph2iubs Vcvtph2iubs     [AVX10_2] [evex(Unary, "MAP5 6A", "b16 sae"), evex(Unary, "MAP5 6B", "b16 er")];
+    Vcvttps2ibs Vcvtps2ibs       [AVX10_2] [evex(Unary, "66 MAP5 68", "b32 sae"), evex(Unary, "66 MAP5 69", "b32 er")];
+    Vcvttps2iubs Vcvtps2iubs     [AVX10_2] [evex(Unary, "66 MAP5 6A", "b32 sae"), evex(Unary, "66 MAP5 6B", "b32 er")];
+    Vcvttps2udqs Vcvttps2dqs     [AVX10_2] and_next(evex(Unary, "MAP5 6C", "b32 sae"));
+    Vcvttpd2udqs Vcvttpd2dqs     [AVX10_2] and_next(evex(Unary, "W MAP5 6C", "b64 sae").narrows(2));
+    Vcvttps2uqqs Vcvttps2qqs     [AVX10_2] and_next(evex(Unary, "66 MAP5 6C", "b32 sae").widens(2));
+    Vcvttpd2uqqs Vcvttpd2qqs     [AVX10_2] and_next(evex(Unary, "66 W MAP5 6C", "b64 sae"));
+    Vcvttss2usis Vcvttss2sis     [AVX10_2] and_next(evex(Unary, "F3 MAP5 6C", "nomask sae").scalar(4).general_result());
+    Vcvttsd2usis Vcvttsd2sis     [AVX10_2] and_next(evex(Unary, "F2 MAP5 6C", "nomask sae").scalar(8).general_result());
+
+    // AVX10.2: dot products.
+    VpdpbssdEvex VpdpbssdsEvex [AVX10_2] and_next(evex(Ternary, "F2 0F38 50", "b32").is(P::EXPLICIT_EVEX));
+    VpdpbsudEvex VpdpbsudsEvex [AVX10_2] and_next(evex(Ternary, "F3 0F38 50", "b32").is(P::EXPLICIT_EVEX));
+    VpdpbuudEvex VpdpbuudsEvex [AVX10_2] and_next(evex(Ternary, "0F38 50", "b32").is(P::EXPLICIT_EVEX));
+    VpdpwsudEvex VpdpwsudsEvex [AVX10_2] and_next(evex(Ternary, "F3 0F38 D2", "b32").is(P::EXPLICIT_EVEX));
+    VpdpwusdEvex VpdpwusdsEvex [AVX10_2] and_next(evex(Ternary, "66 0F38 D2", "b32").is(P::EXPLICIT_EVEX));
+    VpdpwuudEvex VpdpwuudsEvex [AVX10_2] and_next(evex(Ternary, "0F38 D2", "b32").is(P::EXPLICIT_EVEX));
+
+    // The rest of AVX10.2.
+    Vminmaxps Vminmaxpd Vminmaxss Vminmaxsd [AVX10_2] floats(evex(Binary, "66 0F3A 52 ib", "b32 sae"));
+    Vminmaxph Vminmaxsh                     [AVX10_2] and_scalar(evex(Binary, "0F3A 52 ib", "b16 sae"));
+    Vminmaxbf16                             [AVX10_2] [evex(Binary, "F2 0F3A 52 ib", "b16")];
+    Vcvt2ps2phx                             [AVX10_2] [evex(Binary, "66 0F38 67", "b32 er")];
+    Vdpphps                                 [AVX10_2] [evex(Ternary, "0F38 52", "b32")];
+    VmpsadbwEvex                            [AVX10_2] [evex(Binary, "F3 0F3A 42 ib", "").is(P::ONLY_512)];
 }}}}

@@ -111,6 +111,8 @@ bitflags! {
         const DISTINCT_RESULT = 1 << 49;
         /// Its text starts with `{vex}`, since the mnemonic alone means an EVEX instruction.
         const EXPLICIT_VEX = 1 << 50;
+        /// Its text starts with `{evex}`, since the mnemonic alone may mean a VEX instruction.
+        const EXPLICIT_EVEX = 1 << 51;
     }
 }
 

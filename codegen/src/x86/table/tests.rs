@@ -190,7 +190,9 @@ impl Sample {
     }
 
     fn needs_any(&self, features: Features) -> bool {
-        self.inst.op.required_features(self.inst.size).intersects(features)
+        let Inst { op, size, .. } = self.inst;
+        let for_evex = op.evex_features(size).filter(|_| self.inst.has_evex_fields());
+        for_evex.unwrap_or(op.required_features(size)).intersects(features)
     }
 
     fn bytes(&self) -> Vec<u8> {
@@ -211,7 +213,8 @@ impl Sample {
 }
 
 /// The extensions that came after iced-x86 1.21.
-const TOO_NEW_FOR_DECODER: Features = Features::MOVRS.union(Features::USERMSR);
+const TOO_NEW_FOR_DECODER: Features =
+    Features::MOVRS.union(Features::USERMSR).union(Features::AVX10_2);
 
 /// Samples of everything in the table but direct branches.
 static SAMPLES: LazyLock<Vec<Sample>> = LazyLock::new(samples);
@@ -359,8 +362,7 @@ fn check_against(assembler: &[&str], samples: &[Sample]) {
 
 /// Checks that the text of every sample, as `spell` writes it, assembles to its bytes. Returns the
 /// share that the assembler knew.
-fn share_assembled(dialect: Dialect, spell: impl Fn(&Sample) -> String) -> f64 {
-    let samples = &*SAMPLES;
+fn share_assembled(samples: &[Sample], dialect: Dialect, spell: impl Fn(&Sample) -> String) -> f64 {
     let mut known = 0;
     for sample in samples {
         let text = spell(sample);
@@ -380,15 +382,13 @@ fn share_assembled(dialect: Dialect, spell: impl Fn(&Sample) -> String) -> f64 {
 
 #[test]
 fn our_own_text_assembles_back() {
-    assert_eq!(share_assembled(Dialect::Att, Sample::text), 1.0);
+    assert_eq!(share_assembled(&SAMPLES, Dialect::Att, Sample::text), 1.0);
 }
 
 #[test]
 fn the_decoders_intel_text_assembles_back() {
-    let share = share_assembled(Dialect::Intel, |sample| {
-        if sample.needs_any(TOO_NEW_FOR_DECODER) {
-            return String::new();
-        }
+    let samples: Vec<_> = decodable_samples().copied().collect();
+    let share = share_assembled(&samples, Dialect::Intel, |sample| {
         let mut formatter = IntelFormatter::new();
         formatter.options_mut().set_hex_prefix("0x");
         formatter.options_mut().set_hex_suffix("");

@@ -115,8 +115,7 @@ fn candidates(intrinsic: &'static Intrinsic, immediates: &[u8]) -> Vec<Call> {
     let integers: Vec<_> = (0..params.len()).filter(|&at| params[at].may_be_immediate).collect();
     let (&last, others) = integers.split_last().unwrap();
     let mut calls = Vec::new();
-    let takes_rounding =
-        intrinsic.name.contains("_round") && intrinsic.extension.features.contains("avx512");
+    let takes_rounding = intrinsic.name.contains("_round") && intrinsic.extension.has_evex();
     for &immediate in immediates {
         // For a few intrinsics clang accepts other modes too, and then fails to compile them.
         if takes_rounding && !ROUNDING_MODES.contains(&immediate) {

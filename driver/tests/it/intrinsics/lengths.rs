@@ -22,7 +22,10 @@ fn are_close_to_llvms() {
     }
     let Program { cases, folder } = &*PROGRAM;
     let [ours, theirs] = ["gepard.o", "clang.o"].map(|object| {
-        lengths(&folder.shell(&format!("objdump -d --no-show-raw-insn {object}")), cases.len())
+        lengths(
+            &folder.shell(&format!("llvm-objdump-22 -d --no-show-raw-insn {object}")),
+            cases.len(),
+        )
     });
 
     let mut count = 0;
@@ -50,11 +53,11 @@ fn lengths(listing: &str, count: usize) -> Vec<usize> {
         if let Some(label) = line.strip_suffix(">:") {
             current = label.split_once("<case").and_then(|(_, index)| index.parse::<usize>().ok());
         } else if let Some(index) = current
-            && let Some((_, instruction)) = line.split_once(":\t")
+            && let Some((_, instruction)) = line.split_once('\t')
         {
             lengths[index] += match instruction.split_whitespace().next().unwrap_or("") {
-                "ret" | "vzeroupper" | "int3" | "xchg" => 0,
-                "call" => CALL_COST,
+                "retq" | "vzeroupper" | "int3" => 0,
+                "callq" => CALL_COST,
                 _ => usize::from(!instruction.contains("nop")),
             };
         }

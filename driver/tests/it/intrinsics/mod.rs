@@ -75,17 +75,37 @@ const EXTENSIONS: &[Extension] = &[
     extension("avx512vlfp16", "avx512vl,avx512fp16"),
     extension("avx512vp2intersect", "avx512vp2intersect"),
     extension("avx512vlvp2intersect", "avx512vl,avx512vp2intersect"),
+    extension("avx10_2bf16", "avx10.2"),
+    extension("avx10_2_512bf16", "avx10.2"),
+    extension("avx10_2convert", "avx10.2"),
+    extension("avx10_2_512convert", "avx10.2"),
+    extension("avx10_2copy", "avx10.2"),
+    extension("avx10_2minmax", "avx10.2"),
+    extension("avx10_2_512minmax", "avx10.2"),
+    extension("avx10_2ni", "avx10.2"),
+    extension("avx10_2_512ni", "avx10.2"),
+    extension("avx10_2satcvt", "avx10.2"),
+    extension("avx10_2_512satcvt", "avx10.2"),
+    extension("avx10_2satcvtds", "avx10.2"),
+    extension("avx10_2_512satcvtds", "avx10.2"),
+    extension("movrs_avx10_2", "avx10.2,movrs"),
+    extension("movrs_avx10_2_512", "avx10.2,movrs"),
+    extension("sm4evex", "avx10.2,sm4"),
     extension("gfni", "gfni,avx512vl,avx512bw"),
     extension("vaes", "vaes,avx512f"),
     extension("vpclmulqdq", "vpclmulqdq,avx512f"),
 ];
 
 impl Extension {
+    fn has_evex(&self) -> bool {
+        self.features.contains("avx512") || self.features.contains("avx10")
+    }
+
     /// Whether the intrinsic `name` of this header needs no more than its features. Some headers
     /// also have forms for AVX-512.
     fn covers(&self, name: &str) -> bool {
         const AVX512_FORMS: [&str; 3] = ["_mm512_", "_mask_", "_maskz_"];
-        self.features.contains("avx512")
+        self.has_evex()
             || name.contains("gather")
             || !AVX512_FORMS.iter().any(|part| name.contains(part))
     }

@@ -182,10 +182,11 @@ fn before_float_extension(rw: &Rewriter<'_>, value: Value, narrow: Type) -> Opti
 fn narrow_float_operation(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
     use BinOp::{FAdd, FDiv, FMul, FSub};
     const HALF: Type = Type::float(FloatKind::Half);
+    const BFLOAT: Type = Type::float(FloatKind::BFloat);
     let op = rw.func.op(x);
     let formats = (to.scalar(), rw.func.ty(x).scalar());
     if !matches!(op, Op::FNeg | Op::Binary(FAdd | FSub | FMul | FDiv))
-        || !matches!(formats, (HALF, Type::F32) | (Type::F32, Type::F64))
+        || !matches!(formats, (HALF | BFLOAT, Type::F32) | (Type::F32, Type::F64))
     {
         return None;
     }

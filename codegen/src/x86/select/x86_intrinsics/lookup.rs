@@ -86,10 +86,17 @@ fn patterned(stem: &str) -> Option<Recipe> {
         }
         return Some(Recipe::Flag(op, slots, condition(flag)?));
     }
+    if let Some(relation) = stem.strip_prefix("avx10vcomisbf16") {
+        return comparison(Op::Vcomisbf16, relation);
+    }
     let (front, lane) = stem.split_at_checked(stem.len().saturating_sub("ps".len()))?;
     // `ucomilt.sd` is "above" after `ucomisd` with the operands swapped.
     let (unordered @ ("" | "u"), relation) = front.split_once("comi")? else { return None };
-    let op = vector_op(&[unordered, "comi", lane].concat())?;
+    comparison(vector_op(&[unordered, "comi", lane].concat())?, relation)
+}
+
+/// Whether two floats are in `relation`, by the flags that `op` sets.
+fn comparison(op: Op, relation: &str) -> Option<Recipe> {
     let slots = if matches!(relation, "lt" | "le") { SWAPPED } else { IN_ORDER };
     Some(Recipe::Flag(op, slots, condition(relation)?))
 }

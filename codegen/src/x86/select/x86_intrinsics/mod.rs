@@ -6,7 +6,7 @@
 //! assembly. The system instructions are listed in [`signatures`]. The verifier does not know the
 //! types of any of these intrinsics, so a false declaration is caught here.
 //!
-//! Gives up on: AMX, and what legalization leaves of AVX-512.
+//! Gives up on: AMX and XOP.
 
 mod lookup;
 mod signatures;
@@ -174,7 +174,10 @@ impl IntrinsicLowering<'_, '_> {
     fn flag(&mut self, comparison: Inst, cond: Cond) -> Lowered {
         let &[result] = self.results else { return Err(NoSuchIntrinsic) };
         self.emit(comparison)?;
-        let is_float = matches!(comparison.op, Op::Comiss | Op::Comisd | Op::Ucomiss | Op::Ucomisd);
+        let is_float = matches!(
+            comparison.op,
+            Op::Comiss | Op::Comisd | Op::Ucomiss | Op::Ucomisd | Op::Vcomisbf16
+        );
         // Unordered operands set the zero flag too, so equality also asks the parity flag.
         let (combine, parity_test) = match cond {
             Cond::E if is_float => (Op::And, Cond::Np),

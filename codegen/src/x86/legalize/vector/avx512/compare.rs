@@ -8,7 +8,7 @@ use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::legalize::vector::emit::for_floats;
 use crate::x86::legalize::vector::strict::avx_compare_immediate;
 use crate::x86::machine_op::{MachineOp, SourceSlots};
-use crate::x86::value_registers::HALF;
+use crate::x86::value_registers::{BFLOAT, HALF};
 use crate::x86::vector_layout::{VectorLayout, is_mask, mask_register_type, register_type};
 use crate::x86::{Op as X86, Size};
 
@@ -107,6 +107,7 @@ impl Legalizer<'_> {
         let layout = self.layout(self.ty(a));
         let op = match self.ty(a).scalar() {
             HALF => X86::Vcmpph,
+            BFLOAT => X86::Vcmpbf16,
             _ => for_floats(self.ty(a), X86::Vcmpps, X86::Vcmppd)?,
         };
         let flags = self.func().flags(inst);

@@ -1,4 +1,4 @@
-//! Arithmetic on `half` and vectors of it, with AVX512-FP16.
+//! Arithmetic on 16-bit floats: `half` with AVX512-FP16, and vectors of `bfloat` with AVX10.2.
 
 use gepard_ir::{BinOp, Features, Intrinsic, Op, Value};
 use smallvec::smallvec;
@@ -42,6 +42,34 @@ impl Legalizer<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// These instructions flush subnormal numbers to zero and raise no exception. LLVM uses them
+    /// all the same, and clang's intrinsics for them are plain IR.
+    pub(super) fn bfloat_arithmetic(&mut self, inst: Value) -> Option<Value> {
+        use X86::*;
+        let ty = self.ty(inst);
+        if !self.supports_evex(Vaddbf16, self.layout(ty).size) || self.is_strict() {
+            return None;
+        }
+        let op = match self.func().op(inst) {
+            Op::Binary(BinOp::FAdd) => Vaddbf16,
+            Op::Binary(BinOp::FSub) => Vsubbf16,
+            Op::Binary(BinOp::FMul) => Vmulbf16,
+            Op::Binary(BinOp::FDiv) => Vdivbf16,
+            Op::Intrinsic(Intrinsic::Sqrt, ..) => {
+                return Some(self.map_unary(Vsqrtbf16, ty, self.args(inst)[0]));
+            }
+            Op::Intrinsic(Intrinsic::Fma | Intrinsic::FMulAdd, ..) => {
+                let [_, a, b, addend] = self.func().unpack(inst);
+                return Some(self.map_registers(ty, [a, b, addend], |this, [a, b, addend]| {
+                    this.emit_ternary(Vfmadd213bf16, a, addend, b)
+                }));
+            }
+            _ => return None,
+        };
+        let [a, b] = self.func().unpack(inst);
+        Some(self.map_binary(op, a, b))
     }
 
     /// A basic operation, a square root or a fused multiply-add of one `half`.

@@ -1,4 +1,4 @@
-//! The `llvm.x86.*` intrinsics of AVX-512.
+//! The `llvm.x86.*` intrinsics of AVX-512 and AVX10.
 //!
 //! Nearly each is the one instruction that its [name](super::names) spells. The row of that
 //! instruction tells how many of the first arguments are sources, and whether it has an immediate.
@@ -12,7 +12,7 @@
 //! The verifier does not know these intrinsics, so a declaration may have any type. A call whose
 //! operands do not fit its instruction is left as it is, and selection refuses it.
 
-use gepard_ir::{BinOp, CastOp, IntPredicate, Op, Type, Value};
+use gepard_ir::{Align, BinOp, CastOp, IntPredicate, Op, Type, Value};
 
 use super::casts::conversion;
 use super::emit::WriteMask;
@@ -112,6 +112,12 @@ impl Legalizer<'_> {
             }
             (_, &[pointer, vector, mask]) if name.stores && ty == Type::VOID => {
                 return self.truncating_store(name.instruction()?, pointer, vector, mask);
+            }
+            // That other cores will read the line too is only a hint.
+            ("movrsb" | "movrsw" | "movrsd" | "movrsq", &[pointer])
+                if ty.is_vector() && self.ty(pointer) == Type::PTR =>
+            {
+                self.b.load(ty, pointer, Align::ONE)
             }
             ("kaddb" | "kaddw" | "kaddd" | "kaddq", &[a, b]) => self.add_masks(ty, a, b)?,
             (_, &[a, b]) if stem.starts_with("ktest") => self.test_masks(stem, ty, a, b)?,

@@ -31,7 +31,7 @@ mod scalars;
 use gepard_ir::{Features, Op, Value};
 
 use crate::x86::legalize::legalizer::Legalizer;
-use crate::x86::value_registers::HALF;
+use crate::x86::value_registers::{BFLOAT, HALF};
 use crate::x86::vector_layout::is_mask;
 
 impl Legalizer<'_> {
@@ -44,6 +44,9 @@ impl Legalizer<'_> {
         let ty = self.ty(inst);
         match self.func().op(inst) {
             Op::Binary(_) | Op::Intrinsic(..) if ty.scalar() == HALF => self.half_arithmetic(inst),
+            Op::Binary(_) | Op::Intrinsic(..) if ty.scalar() == BFLOAT => {
+                self.bfloat_arithmetic(inst)
+            }
             Op::Binary(op) if is_mask(ty) => self.mask_register_logic(inst, op),
             Op::Binary(op) => self.avx512_binary(inst, op),
             Op::ICmp(predicate) => self.compare_integers_into_mask(inst, predicate),

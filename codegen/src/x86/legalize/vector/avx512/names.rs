@@ -18,10 +18,12 @@ pub(super) struct IntrinsicName {
 }
 
 impl IntrinsicName {
-    /// Reads the words after `llvm.x86`. `None` if the intrinsic is not one of AVX-512.
+    /// Reads the words after `llvm.x86`. `None` if the intrinsic is not one of AVX-512 or AVX10.
     pub fn parse(words: &[&str]) -> Option<Self> {
         let words = match words {
-            ["avx512" | "avx512bf16" | "avx512fp16", rest @ ..] => rest,
+            ["avx512" | "avx512bf16" | "avx512fp16" | "avx10", rest @ ..] => rest,
+            ["vsm4key4512" | "vsm4rnds4512"] => words,
+            ["avx2", dot_product, _] if dot_product.starts_with("vpdp") => &words[1..],
             ["aesni", rest @ .., "512"] | [rest @ .., "512"] => rest,
             ["vcvtneps2bf16128" | "vcvtneps2bf16256"] => &["cvtneps2bf16"],
             _ => return None,
@@ -33,8 +35,8 @@ impl IntrinsicName {
                 b"maskz" => name.masking = Masking::Zero,
                 b"mem" => name.stores = true,
                 // The types of the call tell the same as a width or the name of a type.
-                b"round" | b"128" | b"256" | b"512" | [b'v', b'0'..=b'9', ..] => {}
-                _ => name.stem += word.strip_prefix('v').unwrap_or(word),
+                b"round" | [b'v', b'0'..=b'9', ..] => {}
+                _ => name.stem += without_width(word.strip_prefix('v').unwrap_or(word)),
             }
         }
         Some(name)
@@ -70,6 +72,10 @@ impl IntrinsicName {
     }
 }
 
+fn without_width(word: &str) -> &str {
+    ["128", "256", "512"].iter().find_map(|width| word.strip_suffix(width)).unwrap_or(word)
+}
+
 /// The instruction with an EVEX form that has this mnemonic, without its `v`. Of several, the first
 /// in the opcode table.
 pub(super) fn evex_instruction(mnemonic: &str) -> Option<X86> {
@@ -94,13 +100,13 @@ const LANE_BYTES: &[(&str, u32)] = &[
     // Interleaving is named after the lanes of the sources, and then after pairs of them.
     ("cklbw", 1), ("ckhbw", 1), ("cklwd", 2), ("ckhwd", 2), ("ckldq", 4), ("ckhdq", 4),
     // Conversions.
-    ("2bf16", 2), ("2phx", 2), ("2psx", 4), ("2dq", 4), ("2udq", 4),
+    ("f8", 1), ("f8s", 1), ("2phx", 2), ("2psx", 4), ("2dq", 4), ("2udq", 4),
     // Chunks.
     ("32x2", 4), ("32x4", 4), ("32x8", 4), ("64x2", 8), ("64x4", 8),
     // Irregular names.
-    ("alignr", 1), ("busds", 4), ("wssds", 4), ("sldup", 4), ("shdup", 4), ("ddup", 8), ("cph", 4),
+    ("alignr", 1), ("sds", 4), ("uds", 4), ("sldup", 4), ("shdup", 4), ("ddup", 8), ("cph", 4),
     // Floats, then integers.
-    ("ph", 2), ("ps", 4), ("castss", 4), ("pd", 8), ("castsd", 8),
+    ("bf16", 2), ("ph", 2), ("ps", 4), ("castss", 4), ("pd", 8), ("castsd", 8),
     ("b", 1), ("w", 2), ("d", 4), ("q", 8),
 ];
 
