@@ -8,8 +8,8 @@ use std::collections::HashMap;
 
 use gepard_ir::debug::Expression;
 use gepard_ir::{
-    Attachments, Block, Cfg, Context, DebugArg, DebugKind, DebugRecord, Field, Function, KnownMd,
-    Location, Md, MdKind, Metadata, Module, Op, SpecialNode, Type, Value,
+    Attachments, Block, Cfg, Context, DebugArg, DebugKind, DebugRecord, Field, Function, Intrinsic,
+    KnownMd, Location, Md, MdKind, Metadata, Module, Op, SpecialNode, Type, Value,
 };
 
 use crate::Random;
@@ -276,7 +276,9 @@ impl<'a> Describer<'a> {
                     }
                 }
             }
-            if is_describable(self.cx, func.ty(inst)) {
+            // The interpreter's stack pointer counts `alloca`s, of which passes may remove some.
+            let is_stack_pointer = matches!(func.op(inst), Op::Intrinsic(Intrinsic::StackSave, ..));
+            if is_describable(self.cx, func.ty(inst)) && !is_stack_pointer {
                 waiting.push(inst);
             }
         }
