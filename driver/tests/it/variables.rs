@@ -466,3 +466,18 @@ fn a_record_follows_a_move_that_its_pass_does_not_count() {
       ret void
     ");
 }
+
+#[test]
+fn a_later_record_does_not_show_memory_whose_store_was_dropped() {
+    let ir = "define void @f() {
+          %x = alloca i32
+          store i32 1, ptr %x
+            #dbg_value(ptr %x, x, DW_OP_deref)
+          ret void
+        }";
+    assert_snapshot!(optimized("dse", ir), @r"
+    %x = alloca i32, align 4
+      #dbg_value(ptr poison, x, deref)
+    ret void
+    ");
+}

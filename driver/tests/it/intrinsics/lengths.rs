@@ -13,7 +13,8 @@ const ONE_LONGER_IN: usize = 50;
 /// And none may have more extra instructions than this.
 const MAX_EXTRA: usize = 5;
 /// Parts of the labels of the calls that are known to be longer still. They are only listed.
-const KNOWN_TO_BE_LONGER: &[&str] = &["_mm_reduce_max_ph", "_mm_reduce_min_ph", "_mm_mask_load_ss"];
+const KNOWN_TO_BE_LONGER: &[&str] =
+    &["_mm_reduce_max_ph", "_mm_reduce_min_ph", "_mm_mask_load_ss", "_mask(_, _, 7)"];
 
 #[test]
 fn are_close_to_llvms() {

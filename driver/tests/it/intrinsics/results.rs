@@ -30,10 +30,17 @@ const NOT_COMPARED: &[&str] = &[
     "_mm_getcsr",
     "_mm_extracti_si64",
     "_mm_inserti_si64",
-    // LLVM 22 swaps the sources of these when it optimizes. Their forms with rounding are compared.
-    "_mask_sqrt_s",
-    "_maskz_sqrt_s",
 ];
+
+/// LLVM 22 swaps the sources of a masked scalar square root when it optimizes, unless that has a
+/// rounding mode of its own.
+fn is_miscompiled_by_llvm(call: &Call) -> bool {
+    const CURRENT_DIRECTION: u8 = 4;
+    let name = &call.intrinsic.name;
+    let rounding = call.immediates.last().copied().flatten().unwrap_or(CURRENT_DIRECTION);
+    let is_scalar_root = name.contains("_sqrt_s") || name.contains("_sqrt_round_s");
+    is_scalar_root && name.starts_with("_mm_mask") && rounding == CURRENT_DIRECTION
+}
 
 #[test]
 fn agree_with_clangs() {
@@ -50,7 +57,9 @@ fn agree_with_clangs() {
         let is_lacking = |name: &&str| !host.contains(&format!("\"+{name}\""));
         if let Some(feature) = case.features.split(',').find(is_lacking) {
             lacking.insert(feature);
-        } else if !NOT_COMPARED.iter().any(|part| call.intrinsic.name.contains(part)) {
+        } else if !NOT_COMPARED.iter().any(|part| call.intrinsic.name.contains(part))
+            && !is_miscompiled_by_llvm(call)
+        {
             let kinds: String = call.intrinsic.params.iter().map(|it| kind(call, it)).collect();
             let (caller, label) = (callers.number_for(call), case.label());
             writeln!(trials, "{{{index}, caller{caller}, \"{label}\", \"{kinds}\"}},").unwrap();

@@ -20,7 +20,7 @@ impl MemoryVariables {
     pub fn hide(&mut self, func: &mut Function, cx: &Context, pointer: Value, next: Value) {
         let Some(object) = self.object(func, cx, pointer) else { return };
         self.hidden.push(object);
-        for mut record in self.records_of(object) {
+        for mut record in self.records_of(object).iter().cloned() {
             if record.kind == DebugKind::Declare {
                 record.make_positional(cx);
             }
@@ -32,7 +32,7 @@ impl MemoryVariables {
     /// Undoes [`Self::hide`] directly before `next`, where this pass has brought the memory up to
     /// date. A variable that an earlier pass has hidden anywhere stays hidden.
     pub fn show(&mut self, func: &mut Function, cx: &Context, object: Value, next: Value) {
-        let mut records = self.records_of(object);
+        let mut records = self.records_of(object).to_vec();
         records.retain(|record| record.kind == DebugKind::Declare);
         for record in &mut records {
             record.make_positional(cx);
@@ -52,24 +52,45 @@ impl MemoryVariables {
     }
 
     /// Must be called after the last [`Self::hide`].
+    ///
+    /// An older record that puts a variable in a hidden object might run while that is out of date,
+    /// so it ends the variable instead. Only a declaration in the entry block is known to come first.
     pub fn finish(mut self, func: &mut Function, cx: &Context) {
         if self.hidden.is_empty() {
             return;
         }
         self.hidden.sort_unstable();
-        func.retain_debug_records(|func, record| {
-            let object = object_of(func, cx, record);
-            if record.kind == DebugKind::Declare
-                && object.is_some_and(|object| self.hidden.binary_search(&object).is_ok())
-            {
-                record.make_positional(cx);
-            }
-            true
-        });
+        let entry = func.entry();
+        for inst in func.all_insts().collect::<Vec<_>>() {
+            let is_in_entry = func.block_of(inst) == Some(entry);
+            func.retain_debug_records_before(inst, |func, record| {
+                if self.is_older_record_of_hidden(func, cx, record) {
+                    let is_declaration = record.kind == DebugKind::Declare;
+                    if is_declaration {
+                        record.make_positional(cx);
+                    }
+                    if !is_declaration || !is_in_entry {
+                        record.end(func);
+                    }
+                }
+                true
+            });
+        }
     }
 
-    fn records_of(&self, object: Value) -> Vec<DebugRecord> {
-        self.by_object.as_ref().and_then(|all| all.get(&object)).cloned().unwrap_or_default()
+    fn is_older_record_of_hidden(
+        &self,
+        func: &Function,
+        cx: &Context,
+        record: &DebugRecord,
+    ) -> bool {
+        object_of(func, cx, record).is_some_and(|object| {
+            self.hidden.binary_search(&object).is_ok() && self.records_of(object).contains(record)
+        })
+    }
+
+    fn records_of(&self, object: Value) -> &[DebugRecord] {
+        self.by_object.as_ref().and_then(|all| all.get(&object)).map_or(&[], Vec::as_slice)
     }
 }
 
