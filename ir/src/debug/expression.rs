@@ -52,7 +52,7 @@ impl Expression {
             self.push(cx, FRAGMENT, &[offset, size]);
         }
         let no_label = cx.name("");
-        let fields = self.elements.into_iter().map(|element| (no_label, element)).collect();
+        let fields = self.elements.drain(..).map(|element| (no_label, element)).collect();
         cx.intern_metadata(Metadata::Special(SpecialNode { kind: cx.name("DIExpression"), fields }))
     }
 

@@ -1,7 +1,7 @@
 //! Side tables that stay empty unless the input fills them: names, locations and block labels.
 
-use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use super::{Block, Function, Value};
@@ -75,6 +75,9 @@ impl Function {
     #[inline]
     pub fn set_location(&mut self, inst: Value, location: Option<Md>) {
         if location != self.location(inst) {
+            if self.annotations.locations.get(inst).is_none() {
+                self.annotations.locations.resize((inst.index() + 1).next_power_of_two());
+            }
             self.annotations.locations[inst] = location.into();
         }
     }

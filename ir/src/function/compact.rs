@@ -185,6 +185,7 @@ impl Renumbering<'_> {
             }
         }
         if !locations.is_empty() {
+            new.locations.resize(self.new.records.len());
             for &old in kept {
                 new.locations[self.values[old.index()]] = locations[old];
             }

@@ -56,7 +56,7 @@ impl InlinedAt {
             frames.push((md, location));
             next = location.inlined_at;
         }
-        for (md, location) in frames.into_iter().rev() {
+        for &(md, location) in frames.iter().rev() {
             let content = Metadata::Location(Location { inlined_at: Some(outer), ..location });
             outer = if cx.is_distinct(md) {
                 distinct(cx, content)

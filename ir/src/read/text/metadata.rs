@@ -89,7 +89,7 @@ impl<'a> Parser<'_, 'a> {
         })?;
         Ok(Metadata::Special(SpecialNode {
             kind: self.recurring_name(kind),
-            fields: fields.into_iter().collect(),
+            fields: fields.drain(..).collect(),
         }))
     }
 
@@ -164,6 +164,17 @@ impl<'a> Parser<'_, 'a> {
         let mut atom_group = 0;
         let mut atom_rank = 0;
         self.list(b')', |p| {
+            // Printers write these three together, which saves looking at each label.
+            if p.eat_bytes("line: ") {
+                line = p.number()?;
+                if p.eat_bytes(", column: ") {
+                    column = p.number()?;
+                }
+                if p.eat_bytes(", scope: ") {
+                    scope = Some(p.node()?);
+                }
+                return Ok(());
+            }
             let start = p.pos;
             match p.field_label()? {
                 b"line" => line = p.number()?,

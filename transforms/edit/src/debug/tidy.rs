@@ -54,8 +54,13 @@ fn drop_records_of_vanished_calls(func: &mut Function, cx: &Context) {
         return;
     }
     let mut calls = FxHashSet::default();
+    let mut previous = None;
     for location in func.all_insts().filter_map(|inst| func.location(inst)) {
         let mut next = inlined_at(cx, location);
+        // Neighbours mostly come from the same call.
+        if std::mem::replace(&mut previous, next) == next {
+            continue;
+        }
         while let Some(call) = next {
             let is_new = calls.insert(call);
             next = if is_new { inlined_at(cx, call) } else { None };
@@ -108,7 +113,8 @@ impl Tidier<'_> {
         match func.debug_records(inst).take(2).count() {
             0 => return,
             1 => {}
-            _ => self.drop_overridden(func, inst),
+            _ if may_repeat_a_variable(func, inst) => self.drop_overridden(func, inst),
+            _ => {}
         }
         func.retain_debug_records_before(inst, |func, record| {
             if record.kind == DebugKind::Declare && !has_fixed_address(func, record) {
@@ -178,6 +184,19 @@ impl Tidier<'_> {
             _ => None,
         })
     }
+}
+
+/// A quick test that is false for most short lists of records.
+fn may_repeat_a_variable(func: &Function, inst: Value) -> bool {
+    let mut seen = 0u64;
+    for record in func.debug_records(inst) {
+        let bit = 1 << (record.variable.index() % u64::BITS as usize);
+        if seen & bit != 0 {
+            return true;
+        }
+        seen |= bit;
+    }
+    false
 }
 
 /// Whether a declaration's address is the same, and known, throughout a call.
