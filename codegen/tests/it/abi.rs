@@ -325,3 +325,22 @@ fn a_byval_argument_stays_aligned_below_a_dynamic_alloca() {
         int main(void) { for (long n = 1; n < 600; n += 37) f(n); printf("%lu", low_bits); }"#;
     check_with_c(ir, c, "0");
 }
+
+#[test]
+fn preserve_none_passes_a_struct_in_memory_by_reference() {
+    check_with_c(
+        "declare preserve_nonecc i64 @theirs(ptr byval([3 x i64]) align 8, i64)
+         define preserve_nonecc i64 @ours(ptr byval([3 x i64]) align 8 %s, i64 %n) {
+           %r = call preserve_nonecc i64 @theirs(ptr byval([3 x i64]) align 8 %s, i64 %n)
+           %first = load i64, ptr %s
+           %sum = add i64 %r, %first
+           ret i64 %sum
+         }",
+        r#"#include <stdio.h>
+           struct s { long a, b, c; };
+           __attribute__((preserve_none)) long ours(struct s, long);
+           __attribute__((preserve_none)) long theirs(struct s s, long n) { return s.c + n; }
+           int main(void) { printf("%ld\n", ours((struct s){100, 2, 30}, 4)); }"#,
+        "134\n",
+    );
+}

@@ -234,7 +234,10 @@ impl ArgumentAssigner {
             Typed(TypeAttr::ByVal, ty) => {
                 let bytes = value_regs.cx.size_of(ty);
                 let align = byval_align(value_regs.cx, ty, attrs);
-                if self.convention == Convention::Win64 {
+                // Under `preserve_none`, LLVM gives any pointer a register while one is left.
+                let has_register =
+                    self.convention == Convention::PreserveNone && !self.free_general.is_empty();
+                if self.convention == Convention::Win64 || has_register {
                     let pointer = self.assign_part(value_regs, Type::PTR);
                     return Ok(Passing::ByValReference { pointer, bytes, align });
                 }

@@ -67,7 +67,9 @@ impl Selection<'_> {
         if saved_carry != Reg::NONE || self.used_part(call, 1) != Reg::NONE {
             let bit = self.emit_setcc(Cond::B);
             self.define_part(call, 1, bit);
-            self.define_reg(saved_carry, bit);
+            if saved_carry != Reg::NONE {
+                self.machine.alias(saved_carry, bit);
+            }
         }
     }
 

@@ -95,7 +95,8 @@ impl Selection<'_> {
     }
 
     /// Gives the value of `result` to `used`, the register that the users of an instruction already
-    /// read. That is [`Reg::NONE`] if there are no such users.
+    /// read. That is [`Reg::NONE`] if there are no such users. `result` may cease to exist, so
+    /// nothing else may refer to it.
     #[inline]
     pub(super) fn define_reg(&mut self, used: Reg, result: Reg) {
         if used == Reg::NONE {

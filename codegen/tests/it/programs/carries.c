@@ -41,6 +41,11 @@ WAY(not_a_borrow) { u128 sum = 0; WORDS(STEP) return sum >> 64; }
 #define STEP(i) sum = (u128)a[i] * b[0] + b[i] + (u64)(sum >> 64); r[i] = sum;
 WAY(multiply) { u128 sum = 0; WORDS(STEP) return sum >> 64; }
 WAY(last_word) { r[0] = a[0] + b[0]; r[1] = a[1] + b[1] + (r[0] < a[0]); return a[2] - b[2] - (a[1] < b[1]); }
+WAY(carry_as_value_too) {
+  u64 carry;
+  r[0] = __builtin_addcll(a[0], b[0], 1, &carry);
+  return (b[1] - 255 - carry) ^ carry;
+}
 WAY(whole) {
   typedef unsigned _BitInt(192) number;
   *(number *)r = *(number *)a + *(number *)b - in;
@@ -51,7 +56,7 @@ int main(void) {
   static const u64 edges[] = {0, 1, -1, 0x8000000000000000};
   u64 (*ways[])(u64 *, const u64 *, const u64 *, u64) = {
       intel_add, intel_subtract, builtin_add, builtin_in_loop, builtin_subtract, compared_add, compared_subtract,
-      wide_add, wide_subtract, not_a_borrow, multiply, last_word, whole};
+      wide_add, wide_subtract, not_a_borrow, multiply, last_word, carry_as_value_too, whole};
   for (int way = 0; way < sizeof ways / sizeof *ways; way++) {
     u64 hash = 0;
     for (int choice = 0; choice < 2 << 12; choice++) {

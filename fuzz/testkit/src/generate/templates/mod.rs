@@ -20,6 +20,7 @@ mod addresses;
 mod arithmetic;
 mod atomics;
 mod calls;
+mod carries;
 mod constants;
 mod control;
 mod effective_types;
@@ -75,6 +76,7 @@ pub fn all() -> impl Iterator<Item = &'static Template> {
         arithmetic::TEMPLATES,
         atomics::TEMPLATES,
         calls::TEMPLATES,
+        carries::TEMPLATES,
         constants::TEMPLATES,
         control::TEMPLATES,
         effective_types::TEMPLATES,
