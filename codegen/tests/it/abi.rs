@@ -328,19 +328,22 @@ fn a_byval_argument_stays_aligned_below_a_dynamic_alloca() {
 
 #[test]
 fn preserve_none_passes_a_struct_in_memory_by_reference() {
-    check_with_c(
-        "declare preserve_nonecc i64 @theirs(ptr byval([3 x i64]) align 8, i64)
+    if !has_tool("clang-22") {
+        return;
+    }
+    let ir = "declare preserve_nonecc i64 @theirs(ptr byval([3 x i64]) align 8, i64)
          define preserve_nonecc i64 @ours(ptr byval([3 x i64]) align 8 %s, i64 %n) {
            %r = call preserve_nonecc i64 @theirs(ptr byval([3 x i64]) align 8 %s, i64 %n)
            %first = load i64, ptr %s
            %sum = add i64 %r, %first
            ret i64 %sum
-         }",
-        r#"#include <stdio.h>
+         }";
+    let c = r#"#include <stdio.h>
            struct s { long a, b, c; };
            __attribute__((preserve_none)) long ours(struct s, long);
            __attribute__((preserve_none)) long theirs(struct s s, long n) { return s.c + n; }
-           int main(void) { printf("%ld\n", ours((struct s){100, 2, 30}, 4)); }"#,
-        "134\n",
-    );
+           int main(void) { printf("%ld\n", ours((struct s){100, 2, 30}, 4)); }"#;
+    let folder = Folder::new();
+    folder.write("main.c", c).object("module", ir, &Options::default());
+    assert_eq!(folder.run("clang-22 -O2 main.c module.o && ./a.out"), "134\n");
 }

@@ -6,7 +6,7 @@
 //! wherever the record stands.
 //!
 //! Records are no uses and no instructions, so they cannot change what a pass does. The edits of
-//! [`Function`](crate::Function) keep them true:
+//! [`Function`] keep them true:
 //!
 //! | Edit | What happens to records |
 //! |---|---|

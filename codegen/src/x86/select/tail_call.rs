@@ -195,10 +195,14 @@ impl Selection<'_> {
 
     /// Whether the epilogue would undo the passing of an argument, or of the callee's address.
     fn changes_callee_saved(&self, call: &CallSite<'_>, arguments: &TailArguments) -> bool {
+        let saved_bytes = self.machine.frame.saved_vector_size.bytes();
         let mut changed = RegSet::EMPTY;
         for (index, passing) in arguments.passings.iter().enumerate() {
             if !self.is_in_place(call, index, passing) {
                 changed |= passing.registers();
+            } else if self.cx.store_size(self.func.ty(call.arg(index))) > saved_bytes.into() {
+                // Restoring the part of a vector register that is saved clears the rest.
+                changed |= passing.registers() & RegSet::VECTOR;
             }
         }
         if let Some(Location::Reg(reg)) = arguments.result_address

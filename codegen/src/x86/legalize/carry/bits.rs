@@ -2,7 +2,7 @@
 
 use gepard_ir::{BinOp, CastOp, IntPredicate, Op, Type, Value};
 
-use super::{CarryChains, Link};
+use super::state::{CarryChains, Link};
 use crate::x86::value_registers::word_of;
 
 /// How many instructions a carry is followed through. `(u128)((u64)(sum >> 64) & 1)` has four.

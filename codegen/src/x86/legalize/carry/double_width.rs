@@ -10,16 +10,7 @@
 use gepard_ir::{BinOp, CastOp, Op, Type, Value};
 
 use super::bits::Carry;
-use super::{CarryChains, Link};
-
-/// A sum or difference of 128 bits that a link has replaced.
-#[derive(Clone, Copy)]
-pub(super) struct WideSum {
-    pub op: BinOp,
-    pub link: Link,
-    /// Its terms, if it has only two.
-    terms: Option<[Value; 2]>,
-}
+use super::state::{CarryChains, WideSum};
 
 impl CarryChains<'_, '_> {
     pub(super) fn double_width_sum(&mut self, inst: Value, op: BinOp) -> Option<Value> {

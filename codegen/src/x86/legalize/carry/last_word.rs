@@ -2,8 +2,8 @@
 
 use gepard_ir::{BinOp, EntityRef, IntPredicate, Op, Type, Value};
 
-use super::CarryChains;
 use super::bits::Carry;
+use super::state::CarryChains;
 
 impl CarryChains<'_, '_> {
     /// Whether `inst` adds or subtracts a bit that can be had in the carry flag.

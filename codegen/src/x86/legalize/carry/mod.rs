@@ -17,31 +17,16 @@
 mod bits;
 mod double_width;
 mod last_word;
+mod state;
 mod two_steps;
 
 use gepard_ir::{BinOp, CastOp, EntityRef, Function, IntPredicate, Intrinsic, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
 use self::bits::Carry;
-use self::double_width::WideSum;
+use self::state::{CarryChains, Link};
 use super::legalizer::Legalizer;
 use super::vector::remove_dead_code;
-
-/// The results of a link.
-#[derive(Clone, Copy)]
-struct Link {
-    result: Value,
-    carry: Value,
-}
-
-/// The search for the links of one function.
-struct CarryChains<'l, 'a> {
-    legalizer: &'l mut Legalizer<'a>,
-    /// The sums of 128 bits that links have replaced.
-    wide_sums: FxHashMap<Value, WideSum>,
-    /// For a call of an overflow intrinsic, the result of the link that does its work.
-    superseded: FxHashMap<Value, Value>,
-}
 
 impl Legalizer<'_> {
     pub(super) fn combine_carry_chains(&mut self) {

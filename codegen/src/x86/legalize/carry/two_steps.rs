@@ -14,8 +14,8 @@ use std::iter::successors;
 
 use gepard_ir::{BinOp, CastOp, IntPredicate, Op, Type, Value};
 
-use super::CarryChains;
 use super::bits::Carry;
+use super::state::CarryChains;
 use crate::x86::value_registers::exact_size;
 
 /// How many instructions may lie between a subtraction and the comparison that gives its borrow.
