@@ -201,8 +201,13 @@ impl Scratch {
             // All that reaches the target has passed them.
             func.move_debug_records(jump, func.first_non_phi(target));
         } else if func.successors(block).len() == 1 {
+            let terminator = func.terminator(block);
             for record in func.debug_records(jump).cloned().collect::<Vec<_>>() {
-                func.add_debug_record(func.terminator(block), record);
+                func.add_debug_record(terminator, record);
+            }
+            // Code that is put here later takes this line, which must not precede the records'.
+            if func.op(terminator) == Op::Jump {
+                func.set_location(terminator, func.location(jump));
             }
         } else if !self.edges(empty).has_ended_variables {
             func.end_variables_assigned_in(&[empty], target);
