@@ -481,3 +481,23 @@ fn a_later_record_does_not_show_memory_whose_store_was_dropped() {
     ret void
     ");
 }
+
+#[test]
+fn a_jump_takes_the_line_of_the_records_that_it_takes_over() {
+    let ir = "define void @f(i1 %c) {
+        entry:
+          br label %setup, !dbg !DILocation(line: 5, scope: !2)
+        setup:
+            #dbg_value(i32 0, i)
+          br label %loop, !dbg !DILocation(line: 9, scope: !2)
+        loop:
+          call void @use(i32 0)
+          br i1 %c, label %loop, label %exit
+        exit:
+          ret void
+        }";
+    let pipeline = Pipeline::parse("simplify-cfg").unwrap();
+    let options = Options { pipeline, ..Options::new(Level::O2) };
+    let printed = gepard::optimize(with_metadata(ir).as_bytes(), &options).unwrap().0.to_string();
+    assert!(printed.contains("line: 9") && !printed.contains("line: 5"), "{printed}");
+}
