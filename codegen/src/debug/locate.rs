@@ -5,7 +5,7 @@
 //! value that it reads has left its place. While its scope is closed it is not looked at at all, so
 //! its range simply runs on over code where no debugger asks for it.
 
-use cranelift_entity::EntityRef;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use gepard_ir::{Context, Md};
 
 use super::call_sites::Call;
@@ -67,7 +67,9 @@ pub(super) fn run(
         next_location: None,
         current: None,
     };
+    let arrivals = locations_on_arrival(func);
     for (position, &block) in func.layout.iter().enumerate() {
+        walk.next_location = arrivals[block];
         walk.block(block, func.layout.get(position + 1).copied());
         spans.push(Span::new(walk.block_start, walk.insts.len()));
     }
@@ -87,6 +89,20 @@ pub(super) fn run(
     std::mem::swap(&mut func.insts, insts);
     func.debug.label_count = label_count;
     info
+}
+
+/// For each block, the last source location of a predecessor. Code that has no location takes that
+/// one, since the block before it in the layout may have nothing to do with it.
+fn locations_on_arrival(func: &MachineFunction) -> SecondaryMap<Label, Option<Md>> {
+    let mut arrivals = SecondaryMap::with_capacity(func.blocks.len());
+    for &block in &func.layout {
+        let own = func.block_insts(block).iter().rev().find_map(target::as_source_location);
+        let last = own.or(arrivals[block]);
+        for edge in func.block_edges(block) {
+            arrivals[edge.to] = arrivals[edge.to].or(last);
+        }
+    }
+    arrivals
 }
 
 /// The source location of the latest instruction.
@@ -117,6 +133,10 @@ struct Walk<'a> {
     current: Option<Current>,
 }
 
+fn is_assignment(note: DebugNote) -> bool {
+    matches!(note, DebugNote::Assign(_) | DebugNote::Forget(_))
+}
+
 impl Walk<'_> {
     /// Copies a block, which `next` follows.
     fn block(&mut self, block: Label, next: Option<Label>) {
@@ -137,11 +157,14 @@ impl Walk<'_> {
             dropped_jump = Some(next);
         }
 
-        for inst in insts {
+        let applied = if block == func.layout[0] { 0 } else { self.enter_first_location(insts) };
+        for (index, inst) in insts.iter().enumerate() {
             if !target::is_empty(inst) {
                 self.instruction(inst);
             } else if let Some(note) = target::as_debug_note(inst) {
-                self.state.apply_note(&func.debug, places, note, self.ranges);
+                if index >= applied || !is_assignment(note) {
+                    self.state.apply_note(&func.debug, places, note, self.ranges);
+                }
             } else if let Some(location) = target::as_source_location(inst) {
                 self.next_location = Some(location);
             } else {
@@ -154,6 +177,20 @@ impl Walk<'_> {
             }
             self.insts.push(target::jump(next));
         }
+    }
+
+    /// Makes the reloads and copies that start a block part of its first line. The assignments before
+    /// that line then come first. Returns the index up to which those have been applied.
+    fn enter_first_location(&mut self, insts: &[Inst]) -> usize {
+        let Some(first) = insts.iter().position(target::is_source_location) else { return 0 };
+        self.next_location = target::as_source_location(&insts[first]);
+        for note in insts[..first].iter().filter_map(target::as_debug_note) {
+            if is_assignment(note) {
+                let places = &self.entry_states.places;
+                self.state.apply_note(&self.func.debug, places, note, self.ranges);
+            }
+        }
+        first
     }
 
     #[inline]

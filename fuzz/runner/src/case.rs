@@ -190,6 +190,13 @@ pub struct Case {
 }
 
 impl Case {
+    /// The case in a saved file, without the comments above it, which C would not accept.
+    pub fn from_saved(check: Check, file: &[u8]) -> Self {
+        let lines = file.split_inclusive(|&byte| byte == b'\n');
+        let text = lines.skip_while(|line| line.starts_with(b"; ")).flatten().copied().collect();
+        Self { check, text }
+    }
+
     pub(crate) fn module(&self) -> Result<Module, Failure> {
         gepard_ir::parse(&self.text).map_err(|error| Failure::new("unreadable", error))
     }

@@ -227,7 +227,7 @@ fn save(file: &Path, case: &Case, failure: &Failure) -> Result<()> {
 }
 
 fn replay(check: Check, file: &Path) -> Result<ExitCode> {
-    let case = Case { check, text: read(file)? };
+    let case = Case::from_saved(check, &read(file)?);
     match Bench::new()?.check(&case) {
         Ok(passed) if passed.is_judged => println!("passes"),
         Ok(_) => println!("passes, but has no run that can be judged"),
