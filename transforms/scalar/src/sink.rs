@@ -17,6 +17,7 @@
 use cranelift_entity::packed_option::PackedOption;
 use gepard_analysis::{Analyses, Cfg, DomTree};
 use gepard_edit::Changed;
+use gepard_edit::debug::tidy_records;
 use gepard_ir::{Block, Context, EntityRef, Function, Op, refill};
 
 /// The most blocks that a computation moves down. With the next limit it keeps the work for each
@@ -103,6 +104,11 @@ pub fn run(
                 }
             }
         }
+    }
+    // A record is now above its value. If a later pass rotated the loop, it would show the value of
+    // another iteration.
+    if changed.any() {
+        tidy_records(func, cx, analyses);
     }
     changed
 }

@@ -2,7 +2,7 @@
 //! function do by themselves.
 //!
 //! `docs/debug-records.md` says which pass needs what.
-//! Moving and removing instructions needs no call. The driver salvages after each pass, and runs
+//! Hoisting and removing instructions needs no call. The driver salvages after each pass, and runs
 //! [`tidy_records`] after each stage.
 
 mod memory;
