@@ -157,7 +157,8 @@ impl Walk<'_> {
             dropped_jump = Some(next);
         }
 
-        let applied = if block == func.layout[0] { 0 } else { self.enter_first_location(insts) };
+        // What precedes the function's first line is its prologue, which debuggers step over.
+        let applied = if self.current.is_none() { 0 } else { self.enter_first_location(insts) };
         for (index, inst) in insts.iter().enumerate() {
             if !target::is_empty(inst) {
                 self.instruction(inst);
