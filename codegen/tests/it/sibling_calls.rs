@@ -102,8 +102,8 @@ fn these_calls_stay() {
         "win64cc [5 x i64] @f(ptr %p); %r = call preserve_allcc [5 x i64] %p(); ret [5 x i64] %r",
         r#"void @f(ptr %p) "no_caller_saved_registers"; call void %p() "no_caller_saved_registers"
            ret void"#,
-        r#"preserve_allcc void @f(<16 x i32> %v) "target-features"="+avx512f";
-           tail call preserve_allcc void @f(<16 x i32> %v); ret void"#,
+        r#"preserve_allcc void @f(<16 x i32> %v) "target-features"="+avx512f"; br label %b
+           b:; tail call preserve_allcc void @f(<16 x i32> %v); ret void"#,
         // The frame is needed, or it is forbidden.
         "void @f(); %x = alloca i64; call i32 (ptr, ...) @printf(ptr %x); ret void",
         "void @f(ptr %p); call i32 @setjmp(ptr %p); tail call void @g(); ret void",
