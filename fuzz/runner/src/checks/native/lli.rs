@@ -2,7 +2,7 @@
 //!
 //! One run of `lli` takes a whole batch, with a `main` that hands each program to the runtime.
 
-use gepard_ir::{CastOp, Module, Op};
+use gepard_ir::{CallConv, CastOp, Function, Module, Op};
 use gepard_testkit::program::{ENTRY, INPUTS, SHARED};
 
 use super::copy_name;
@@ -68,7 +68,7 @@ pub fn check(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure> {
 fn choose_runs(references: &[Reference]) -> Vec<Run> {
     let mut runs = Vec::new();
     for (case, reference) in references.iter().enumerate() {
-        if has_wide_conversion(&reference.module) {
+        if has_wide_conversion(&reference.module) || preserves_vectors(&reference.module) {
             continue;
         }
         for input in reference.inputs() {
@@ -96,6 +96,13 @@ fn main_module(references: &[Reference], runs: &[Run]) -> String {
         calls += &format!("call void @run_program({args})\n");
     }
     format!("{globals}define i32 @main() {{\n{calls}ret i32 0\n}}\n")
+}
+
+/// Whether a function is `preserve_all`. LLVM 22 can lose the upper half of a wide vector across a
+/// call of one.
+fn preserves_vectors(module: &Module) -> bool {
+    let convention = |func: &Function| module.cx.signature_of(func.symbol()).convention;
+    module.functions().any(|func| convention(func) == CallConv::PRESERVE_ALL)
 }
 
 /// Whether an integer of over 128 bits becomes a float. LLVM 22 wraps the exponent where the result
