@@ -58,9 +58,10 @@ fn drop_records_of_vanished_calls(func: &mut Function, cx: &Context) {
     for location in func.all_insts().filter_map(|inst| func.location(inst)) {
         let mut next = inlined_at(cx, location);
         // Neighbours mostly come from the same call.
-        if std::mem::replace(&mut previous, next) == next {
+        if next == previous {
             continue;
         }
+        previous = next;
         while let Some(call) = next {
             let is_new = calls.insert(call);
             next = if is_new { inlined_at(cx, call) } else { None };
