@@ -364,6 +364,26 @@ fn a_dead_counter_is_computed_from_the_pointer_that_replaced_it() {
 }
 
 #[test]
+fn a_dead_counter_is_not_computed_from_a_variable_that_wraps() {
+    let ir = "define i64 @f() {
+        entry:
+          br label %loop
+        loop:
+          %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+          %hash = phi i64 [ 0, %entry ], [ %further, %loop ]
+            #dbg_value(i32 %i, i)
+          %further = add i64 %hash, 4988235741032618773
+          %next = add i32 %i, 1
+          %more = icmp ult i32 %next, 8
+          br i1 %more, label %loop, label %exit
+        exit:
+          ret i64 %hash
+        }";
+    let text = optimized("lftr", ir);
+    assert!(text.contains("icmp ne i64 %further") && !text.contains("div"), "{text}");
+}
+
+#[test]
 fn a_variable_is_hidden_while_a_loop_keeps_its_memory_in_a_register() {
     let ir = "define void @f(i32 %n) {
         entry:

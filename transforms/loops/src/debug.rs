@@ -11,6 +11,9 @@ use gepard_edit::expand::{Expander, InductionVariable};
 use gepard_ir::{BinOp, Block, CastOp, Flags, Function, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
+/// No loop is taken to run longer under a debugger: at an iteration per nanosecond this is days.
+const MAX_WATCHED_ITERATIONS: u64 = 1 << 48;
+
 /// What stands for each dying value in debug records.
 #[derive(Default)]
 pub struct Formulas(FxHashMap<Value, Value>);
@@ -30,8 +33,13 @@ impl Formulas {
         else {
             return;
         };
-        // A narrower survivor may wrap around, and lose count.
+        // A survivor that is narrower, or goes too far, may wrap around and lose count.
         if exprs.bits(survivor.expr) != u64::BITS {
+            return;
+        }
+        let max_backedges = expander.scev().count(survivor.affine.in_loop).max.unwrap_or(u64::MAX);
+        let iterations = max_backedges.min(MAX_WATCHED_ITERATIONS) as i64 + 1;
+        if survivor_step.checked_mul(iterations).is_none() {
             return;
         }
         let func = &mut *expander.func;
