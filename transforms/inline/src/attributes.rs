@@ -8,18 +8,19 @@
 //! Needs: the CFG. Cost: linear. Gives up on: bodies that the linker may replace, mutual
 //! recursion, and pointers that pass through a phi or select, which count as captured.
 
-use gepard_analysis::Analyses;
+use gepard_analysis::{Analyses, Range};
 use gepard_edit::Changed;
 use gepard_ir::{
-    Attr, AttrSet, Attribute, CallSite, Captures, Context, EntityRef, Function, Intrinsic,
-    MemoryEffects, MemoryKind, ModRef, Op, Signature, TypeAttr, Value,
+    Attr, AttrSet, Attribute, CallSite, Captures, Constant, Context, EntityRef, Function,
+    Intrinsic, MemoryEffects, MemoryKind, ModRef, Op, Signature, TypeAttr, Value,
 };
 use smallvec::{SmallVec, smallvec};
 
 use crate::schedule::Progress;
 
-/// Adds `nounwind`, `noreturn`, `willreturn`, `memory`, and `captures(none)` and `readonly` on
-/// parameters, to the signature that `func` has once its level is finished.
+/// Adds to the signature that `func` has once its level is finished: `nounwind`, `noreturn`,
+/// `willreturn` and `memory`; `captures(none)` and `readonly` on parameters; and `range` on a result
+/// that is always one of some constants.
 pub fn infer_attributes(
     func: &Function,
     cx: &Context,
@@ -42,8 +43,10 @@ pub fn infer_attributes(
         memory: MemoryEffects::NONE,
         unwinds: false,
         returns: false,
+        results: Results::None,
         may_cycle: false,
         may_not_end: false,
+        recursive_arguments: SmallVec::new(),
     };
     for param in func.params() {
         effects.bases[param.index()] = PointerBase::Param(param);
@@ -55,6 +58,7 @@ pub fn infer_attributes(
             effects.add(inst);
         }
     }
+    effects.add_recursive_accesses();
     // Phis come last, since one may read a pointer that the sweep reaches only after it.
     for &block in cfg.rpo() {
         for phi in func.phis(block).filter(|&phi| func.ty(phi).scalar().is_pointer()) {
@@ -82,6 +86,25 @@ struct ParamUse {
     captured: bool,
 }
 
+/// What the function returns.
+#[derive(Clone, Copy)]
+enum Results {
+    None,
+    /// Only integer constants, all in this range.
+    Constants(Range),
+    Unknown,
+}
+
+impl Results {
+    fn with(self, func: &Function, result: Value) -> Self {
+        match (self, func.as_constant(result).and_then(Range::of_constant)) {
+            (Self::None, Some(range)) => Self::Constants(range),
+            (Self::Constants(earlier), Some(range)) => Self::Constants(earlier.union(range)),
+            _ => Self::Unknown,
+        }
+    }
+}
+
 /// The effects of the instructions that have been seen so far.
 struct Effects<'a> {
     func: &'a Function,
@@ -91,10 +114,13 @@ struct Effects<'a> {
     memory: MemoryEffects,
     unwinds: bool,
     returns: bool,
+    results: Results,
     /// Whether it loops or calls itself.
     may_cycle: bool,
     /// Whether a callee or a volatile access may never return.
     may_not_end: bool,
+    /// The pointers that it passes to itself.
+    recursive_arguments: SmallVec<[Value; 4]>,
 }
 
 impl Effects<'_> {
@@ -126,7 +152,9 @@ impl Effects<'_> {
     fn add_other(&mut self, inst: Value) {
         let op = self.func.op(inst);
         self.capture_all(self.func.operands(inst));
-        self.returns |= op == Op::Ret;
+        if op == Op::Ret {
+            self.add_return(inst);
+        }
         self.unwinds |= matches!(op, Op::Resume | Op::CleanupRet | Op::CatchSwitch { .. });
         // The unwinder may pass a pad that only cleans up or catches other types.
         self.unwinds |= matches!(op, Op::LandingPad { .. });
@@ -136,10 +164,25 @@ impl Effects<'_> {
         }
     }
 
+    fn add_return(&mut self, ret: Value) {
+        let func = self.func;
+        self.returns = true;
+        let Some(result) = func.operands(ret).next() else { return };
+        if func.op(result) == Op::Phi {
+            for incoming in func.operands(result) {
+                self.results = self.results.with(func, incoming);
+            }
+        } else {
+            self.results = self.results.with(func, result);
+        }
+    }
+
     fn add_call(&mut self, inst: Value, site: CallSite<'_>) {
         let func = self.func;
-        let memory = site.memory();
         let is_recursive = site.target() == Some(func.symbol());
+        // A call of itself does nothing that the rest of the body does not, though to other arguments.
+        let repeats_body = is_recursive && site.signature.bundles.is_empty();
+        let memory = if repeats_body { MemoryEffects::NONE } else { site.memory() };
         self.unwinds |= site.may_unwind() && !is_recursive;
         self.may_cycle |= is_recursive;
         self.may_not_end |= !site.will_return() && !is_recursive;
@@ -155,15 +198,25 @@ impl Effects<'_> {
                 continue;
             }
             let mut access = memory.on(MemoryKind::Argument);
-            if site.arg_has(index, Attr::ReadOnly)
-                || site.arg_type_of(index, TypeAttr::ByVal).is_some()
-            {
+            if site.arg_type_of(index, TypeAttr::ByVal).is_some() {
+                access = ModRef::READ;
+            } else if repeats_body {
+                self.recursive_arguments.push(arg);
+            } else if site.arg_has(index, Attr::ReadOnly) {
                 access &= ModRef::READ;
             }
             self.add_access(arg, access);
             if !site.arg_captures(index).is_empty() {
                 self.capture(arg);
             }
+        }
+    }
+
+    /// What the function does to argument memory, it does to the arguments of its recursive calls.
+    fn add_recursive_accesses(&mut self) {
+        let access = self.memory.on(MemoryKind::Argument);
+        for argument in std::mem::take(&mut self.recursive_arguments) {
+            self.add_access(argument, access);
         }
     }
 
@@ -210,6 +263,16 @@ impl Effects<'_> {
             flags.push(Attr::WillReturn);
         }
         signature.function = describe_function(cx, signature.function, flags, memory);
+        let result_type = signature.types(cx).result;
+        if let Results::Constants(range) = self.results
+            && !range.is_full()
+            && cx.attrs(signature.result).range().is_none()
+        {
+            let first = Constant::int(result_type, range.first());
+            let end = Constant::int(result_type, range.last().wrapping_add(1));
+            signature.result =
+                cx.edit_attrs(signature.result, |list| list.push(Attribute::Range(first, end)));
+        }
         for (param, usage) in self.func.params().zip(&self.params) {
             let set = signature.param_mut(param.index());
             if self.func.ty(param).is_pointer() && !usage.captured {

@@ -47,6 +47,8 @@ pub(crate) struct Callers {
     /// The number of direct calls.
     pub call_count: u32,
     pub is_address_taken: bool,
+    /// Whether it may call itself, directly or through others.
+    pub is_in_cycle: bool,
     /// The function that contains the last of the calls.
     last: Option<GlobalId>,
 }
@@ -82,6 +84,7 @@ pub(crate) fn count_callers(module: &Module, graph: &CallGraph) -> FunctionRecor
             let callers = &mut records[callee].callers;
             callers.call_count += 1;
             callers.last = Some(id);
+            callers.is_in_cycle |= callee == id;
         }
     }
     records

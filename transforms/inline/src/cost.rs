@@ -43,9 +43,11 @@ const MAX_SOLE_CALLEE_SIZE: u32 = 1500;
 const MAX_SOLE_CALLEE_DEPTH: u32 = 12;
 /// A function of at most this size is likely to be inlined into its own callers.
 const LIKELY_INLINED_SIZE: u32 = BASE_GROWTH + HINT_BONUS;
-/// The most bytes of stack that a callee may add to its caller's frame, which recursion may
-/// multiply.
-const MAX_FRAME_BYTES: u64 = 1024;
+/// The most bytes of stack that a callee may add to its caller's frame. They stay taken while the
+/// caller makes its other calls.
+const MAX_FRAME_BYTES: u64 = 16 << 10;
+/// The same for a recursive caller, which multiplies them.
+const MAX_RECURSIVE_FRAME_BYTES: u64 = 1024;
 /// The size of a `memcpy` or `memset` of an alloca, which SROA is likely to turn into moves.
 const ALLOCA_COPY_SIZE: u32 = 1;
 
@@ -143,7 +145,9 @@ pub(crate) struct CostAnalyzer {
 impl CostAnalyzer {
     pub fn is_profitable(&mut self, cx: &Context, candidate: &CallCandidate<'_>) -> bool {
         let summary = candidate.callee.summary;
-        if summary.frame_bytes > MAX_FRAME_BYTES {
+        let is_recursive = candidate.callers_of_caller.is_in_cycle;
+        let max_frame = if is_recursive { MAX_RECURSIVE_FRAME_BYTES } else { MAX_FRAME_BYTES };
+        if summary.frame_bytes > max_frame {
             return false;
         }
         let allowed_growth = candidate.allowed_growth(cx);

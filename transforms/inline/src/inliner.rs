@@ -9,6 +9,9 @@
 //! considered again, in the next round, only if something has changed for it: its callee or an
 //! argument has become a constant, or the caller has more target features.
 //!
+//! A call through a table or a closure often becomes direct only when the caller is next
+//! simplified. So a second turn on the same function, unless it is forced, takes up those calls alone.
+//!
 //! Inlining an `alwaysinline` callee is *mandatory*: it is done whatever it costs and whatever
 //! attributes differ. Where that is impossible, the caller's [`Progress`] says why; only a
 //! recursive call is left without a report. In a deep nest of such functions the inner calls are
@@ -20,9 +23,9 @@
 //! endless where the caller is `mustprogress`.
 
 use gepard_analysis::{Analyses, Loops};
-use gepard_edit::size::function_size;
+use gepard_edit::size::{function_size, inst_size};
 use gepard_edit::{Changed, Eagerness};
-use gepard_ir::{Attr, Block, CallSite, Context, Function, Op, Tail, Value};
+use gepard_ir::{Attr, Block, CallSite, Context, EntityRef, Function, Op, Tail, Value};
 
 use crate::callees::{Callees, InlinableCallee, is_always_inline};
 use crate::compatibility::{
@@ -32,7 +35,7 @@ use crate::copy::Copier;
 use crate::cost::{CallCandidate, CostAnalyzer, Hotness};
 use crate::obstacle::{Obstacle, Refusal};
 use crate::schedule::Progress;
-use crate::summary::is_cold_block;
+use crate::summary::{is_cold_block, is_indirect_call};
 
 /// How many times a call that was copied in with another is considered again. It bounds the rounds
 /// that a chain of function pointers can cause.
@@ -124,7 +127,21 @@ pub fn inline_calls(
     scratch: &mut Scratch,
     eagerness: Eagerness,
 ) -> Changed {
-    inline_by_policy(func, callees, progress, analyses, scratch, Policy::CostModel(eagerness))
+    let policy = Policy::CostModel(eagerness);
+    match progress.indirect_calls.replace(Vec::new()) {
+        Some(calls) if eagerness == Eagerness::Profitable => {
+            // Had the function been compacted, these would name other values, which does no harm.
+            let is_in_function =
+                |&call: &Value| call.index() < func.value_bound() && func.block_of(call).is_some();
+            let calls = calls.into_iter().filter(is_in_function);
+            queue_candidates(func, callees, policy, calls, &mut scratch.calls);
+            for queued in &mut scratch.calls {
+                queued.retries = 1;
+            }
+        }
+        _ => queue_candidates(func, callees, policy, func.all_insts(), &mut scratch.calls),
+    }
+    inline_queued_calls(func, callees, progress, analyses, scratch, policy)
 }
 
 /// Inlines only the calls in `func` that `alwaysinline` asks for.
@@ -135,10 +152,12 @@ pub fn inline_mandatory_calls(
     analyses: &mut Analyses,
     scratch: &mut Scratch,
 ) -> Changed {
-    inline_by_policy(func, callees, progress, analyses, scratch, Policy::OnlyRequested)
+    let policy = Policy::OnlyRequested;
+    queue_candidates(func, callees, policy, func.all_insts(), &mut scratch.calls);
+    inline_queued_calls(func, callees, progress, analyses, scratch, policy)
 }
 
-fn inline_by_policy(
+fn inline_queued_calls(
     func: &mut Function,
     callees: Callees<'_>,
     progress: &mut Progress,
@@ -146,7 +165,7 @@ fn inline_by_policy(
     scratch: &mut Scratch,
     policy: Policy,
 ) -> Changed {
-    find_calls(func, callees, analyses, policy, &mut scratch.calls);
+    rate_calls(func, analyses, &mut scratch.calls);
     if scratch.calls.is_empty() {
         return Changed::NO;
     }
@@ -161,12 +180,17 @@ fn inline_by_policy(
         policy,
         original_size: size,
         size,
+        may_have_indirect_calls: false,
         changed: Changed::NO,
     };
     while !calls.is_empty() {
         calls = inliner.run_round(func, calls);
     }
     let changed = inliner.changed;
+    if changed.any() && inliner.may_have_indirect_calls {
+        let is_indirect = |&inst: &Value| is_indirect_call(func, inst);
+        progress.indirect_calls = Some(func.all_insts().filter(is_indirect).collect());
+    }
     if changed.any() {
         analyses.invalidate();
     }
@@ -174,12 +198,12 @@ fn inline_by_policy(
     changed
 }
 
-/// Lists the reachable calls that might be inlined, those of each block in order.
-fn find_calls(
+/// Lists the calls among `insts` that might be inlined.
+fn queue_candidates(
     func: &Function,
     callees: Callees<'_>,
-    analyses: &mut Analyses,
     policy: Policy,
+    insts: impl Iterator<Item = Value>,
     calls: &mut Vec<QueuedCall>,
 ) {
     let cx = callees.cx();
@@ -196,8 +220,11 @@ fn find_calls(
     };
     let queue = |call| QueuedCall { call, hotness: Hotness::Normal, retries: 0 };
     calls.clear();
-    calls.extend(func.all_insts().filter(is_candidate).map(queue));
+    calls.extend(insts.filter(is_candidate).map(queue));
+}
 
+/// Drops the calls that are unreachable, and finds the hotness of the others.
+fn rate_calls(func: &Function, analyses: &mut Analyses, calls: &mut Vec<QueuedCall>) {
     // Most functions end here, without a loop analysis.
     let has_one_block = func.next_block(func.entry()).is_none();
     if calls.is_empty() || has_one_block {
@@ -221,6 +248,12 @@ fn hotness_of(func: &Function, loops: &Loops, block: Block) -> Hotness {
     }
 }
 
+/// By how many instructions inlining makes the caller larger; 0 if the callee is no larger than the
+/// call.
+fn growth(caller: &Function, call: Value, callee: InlinableCallee<'_>) -> u32 {
+    callee.summary.size.saturating_sub(inst_size(caller, call))
+}
+
 struct Inliner<'a, 'm> {
     callees: Callees<'m>,
     scratch: &'a mut Scratch,
@@ -230,6 +263,8 @@ struct Inliner<'a, 'm> {
     original_size: u32,
     /// Its size with all the callees that have been accepted.
     size: u32,
+    /// Whether a callee has brought any.
+    may_have_indirect_calls: bool,
     changed: Changed,
 }
 
@@ -240,7 +275,8 @@ impl<'m> Inliner<'_, 'm> {
         let mut block_splitting = Vec::new();
         for queued in calls {
             let Some(accepted) = self.decide(func, queued) else { continue };
-            self.size += accepted.callee.summary.size;
+            self.size += growth(func, queued.call, accepted.callee);
+            self.may_have_indirect_calls |= accepted.callee.summary.has_indirect_calls;
             let is_plain_call =
                 matches!(func.op(queued.call), Op::Call(_, tail) if tail != Tail::Required);
             if is_plain_call && accepted.callee.summary.is_single_block(accepted.callee.body) {
@@ -325,8 +361,8 @@ impl<'m> Inliner<'_, 'm> {
     }
 
     fn has_room_for_request(&self, callee: InlinableCallee<'_>) -> bool {
-        let growth = self.size - self.original_size;
-        growth + callee.summary.size <= MAX_MANDATORY_GROWTH
+        let growth_so_far = self.size - self.original_size;
+        growth_so_far + callee.summary.size <= MAX_MANDATORY_GROWTH
     }
 
     /// Whether a call for which nothing is requested should be inlined.
@@ -338,9 +374,10 @@ impl<'m> Inliner<'_, 'm> {
         callee: InlinableCallee<'_>,
     ) -> bool {
         let max_size = MAX_CALLER_SIZE.max(MAX_GROWTH_FACTOR * self.original_size);
+        let growth = growth(func, queued.call, callee);
         if callee.summary.is_inlined_only_on_request
             || matches!(func.op(queued.call), Op::Call(_, Tail::Required))
-            || self.size + callee.summary.size > max_size
+            || (growth > 0 && self.size + growth > max_size)
         {
             return false;
         }

@@ -15,13 +15,16 @@
 //! inlined count, and a depth-first search ignores those that still close a cycle. A call of an
 //! `alwaysinline` function is ignored only in a cycle of such functions.
 //!
+//! A small function whose address a body takes, perhaps through a vtable, also comes first where
+//! that closes no cycle. It can then be inlined if a call of it becomes direct.
+//!
 //! Cost: linear in the module.
 
 use std::cmp::Reverse;
 
 use cranelift_entity::SecondaryMap;
 use gepard_analysis::CallGraph;
-use gepard_ir::{Constant, Context, Function, GlobalId, Module, Sig};
+use gepard_ir::{Constant, Context, Function, GlobalId, Module, Sig, Value};
 
 use crate::callees::{
     Callees, FunctionRecords, InlineDepth, InlineHistory, count_callers, is_always_inline,
@@ -45,6 +48,8 @@ pub struct Progress {
     /// Its signature with the inferred attributes.
     pub(crate) sig: Option<Sig>,
     pub(crate) refusal: Option<Refusal>,
+    /// The indirect calls that inlining has left; `None` before the inliner's first turn.
+    pub(crate) indirect_calls: Option<Vec<Value>>,
 }
 
 impl Progress {
@@ -59,7 +64,8 @@ impl Progress {
 pub fn bottom_up(module: &mut Module, mut optimize: impl FnMut(&mut [Visit], Callees<'_>)) {
     let graph = CallGraph::new(module);
     let mut records = count_callers(module, &graph);
-    for (level, functions) in sort_into_levels(module, &graph, &records).into_iter().enumerate() {
+    let levels = sort_into_levels(module, &graph, &mut records);
+    for (level, functions) in levels.into_iter().enumerate() {
         // The context is shared while a level runs, so declarations are changed before and after.
         let lent_personalities = prepare_declarations(&mut module.cx, &graph, &functions);
         let mut visits = Vec::with_capacity(functions.len());
@@ -131,21 +137,29 @@ fn has_pads(func: &Function) -> bool {
     func.blocks().any(|block| func.op(func.first_non_phi(block)).is_pad())
 }
 
-/// The functions of each level, from the lowest up.
+/// The functions of each level, from the lowest up. Also records which are in a cycle of calls.
 fn sort_into_levels(
     module: &Module,
     graph: &CallGraph,
-    records: &FunctionRecords,
+    records: &mut FunctionRecords,
 ) -> Vec<Vec<GlobalId>> {
+    let mut potential_calls = graph.potential_calls(&module.cx);
+    potential_calls.retain(|&(_, id)| is_inline_candidate(module, id, records[id].callers));
+    let mut potential_callees: SecondaryMap<GlobalId, Vec<GlobalId>> = SecondaryMap::new();
+    for &(caller, callee) in &potential_calls {
+        potential_callees[caller].push(callee);
+    }
+
     let mut levels: Vec<Vec<GlobalId>> = Vec::new();
     let mut level_of: SecondaryMap<GlobalId, Option<usize>> = SecondaryMap::new();
     // The inline candidates of the current SCC that the search has not reached yet.
     let mut is_unvisited_candidate: SecondaryMap<GlobalId, bool> = SecondaryMap::new();
     let mut stack = Vec::new();
     // The SCCs come callees first.
-    for mut component in graph.components() {
+    for mut component in graph.components_heeding(&potential_calls) {
         if component.len() > 1 {
             for &id in &component {
+                records[id].callers.is_in_cycle = true;
                 is_unvisited_candidate[id] = is_inline_candidate(module, id, records[id].callers);
             }
             // The root of a search is finished last, and so cannot be inlined into the rest of its
@@ -177,7 +191,8 @@ fn sort_into_levels(
                 }
                 stack.pop();
                 // Callees without a level yet are the ignored ones.
-                let highest_callee = graph.callees(id).filter_map(|callee| level_of[callee]).max();
+                let callees = graph.callees(id).chain(potential_callees[id].iter().copied());
+                let highest_callee = callees.filter_map(|callee| level_of[callee]).max();
                 let level = highest_callee.map_or(0, |highest| highest + 1);
                 if level == levels.len() {
                     levels.push(Vec::new());

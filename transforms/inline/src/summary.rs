@@ -35,6 +35,7 @@ pub(crate) struct CalleeSummary {
     pub has_landing_pads: bool,
     /// Whether it has an alloca of variable size, or outside the entry block.
     pub has_dynamic_allocas: bool,
+    pub has_indirect_calls: bool,
     /// Whether it calls itself directly.
     pub is_recursive: bool,
     /// Whether inlining could change what it means, or hinder the optimization of the caller. Then
@@ -67,6 +68,7 @@ impl CalleeSummary {
             unmarked_allocas: Vec::new(),
             has_landing_pads: false,
             has_dynamic_allocas: false,
+            has_indirect_calls: false,
             is_recursive: false,
             is_inlined_only_on_request: attrs.has(Attr::ReturnsTwice)
                 || cx.is_interposable(func.symbol()),
@@ -140,6 +142,7 @@ impl CalleeSummary {
         }
         if matches!(func.op(call), Op::Call(..) | Op::Invoke(_)) {
             let is_wide = |value| contains_wide_vector(cx, func.ty(value));
+            self.has_indirect_calls |= is_indirect_call(func, call);
             self.is_recursive |= site.target() == Some(func.symbol());
             self.is_inlined_only_on_request |= site.returns_twice() || site.has(Attr::NoDuplicate);
             self.is_leaf &= func.block_of(call).is_some_and(|block| is_cold_block(func, block));
@@ -168,6 +171,12 @@ impl CalleeSummary {
     pub fn is_single_block(&self, func: &Function) -> bool {
         matches!(self.rpo[..], [only] if func.op(func.terminator(only)) == Op::Ret)
     }
+}
+
+/// Whether `inst` calls a computed address.
+pub(crate) fn is_indirect_call(func: &Function, inst: Value) -> bool {
+    matches!(func.op(inst), Op::Call(..) | Op::Invoke(_))
+        && !func.is_constant(func.operand(inst, 0))
 }
 
 /// Whether a block runs only on the way to a panic, an abort or an exception.

@@ -113,3 +113,39 @@ fn only_the_standard_library_functions_are_described() {
     assert!(!is_described(r#"declare i64 @strlen(ptr) "no-builtin-strlen""#));
     assert!(!is_described("define i64 @strlen(ptr %p) { ret i64 0 }"));
 }
+
+#[test]
+fn a_recursive_call_adds_only_the_accesses_through_its_arguments() {
+    assert_snapshot!(inferred(
+        "define i32 @length(ptr %node) {
+           %is.end = icmp eq ptr %node, null
+           br i1 %is.end, label %end, label %more
+         end:
+           ret i32 0
+         more:
+           %next = load ptr, ptr %node
+           %rest = call i32 @length(ptr %next)
+           %length = add i32 %rest, 1
+           ret i32 %length
+         }"
+    ), @r"
+    define i32 @length(ptr %node) #0 {
+    attributes #0 = { nounwind memory(read, inaccessiblemem: none, target_mem0: none, target_mem1: none) }
+    ");
+}
+
+#[test]
+fn constant_results_give_a_range() {
+    assert_snapshot!(inferred(
+        "define i8 @sign(i1 %is.negative) {
+           br i1 %is.negative, label %negative, label %positive
+         negative:
+           ret i8 -1
+         positive:
+           ret i8 1
+         }"
+    ), @r"
+    define range(i8 -1, 2) i8 @sign(i1 %is.negative) #0 {
+    attributes #0 = { nounwind willreturn memory(none) }
+    ");
+}

@@ -245,3 +245,29 @@ fn a_strict_callee_enters_a_plain_caller_only_on_request() {
     assert!(!with_callee("", "strictfp", ""));
     assert!(with_callee("", "strictfp alwaysinline", ""));
 }
+
+#[test]
+fn a_caller_of_any_size_takes_a_callee_that_is_smaller_than_its_call() {
+    let steps: String =
+        (0..11_000).map(|i| format!("%x{} = mul i32 %x{i}, %x{i}\n", i + 1)).collect();
+    let ir = format!(
+        "define i32 @huge(i32 %x0, i1 %skip) alwaysinline {{
+           br i1 %skip, label %quick, label %slow
+         quick:
+           ret i32 %x0
+         slow:
+           {steps}
+           ret i32 %x11000
+         }}
+         define i32 @callee(i32 %x) {{
+           %next = add i32 %x, 1
+           ret i32 %next
+         }}
+         define i32 @f(i32 %x, i1 %skip) {{
+           %y = call i32 @huge(i32 %x, i1 %skip)
+           %z = call i32 @callee(i32 %y)
+           ret i32 %z
+         }}"
+    );
+    assert!(inlines(Eagerness::Profitable, &ir));
+}
