@@ -15,6 +15,7 @@ use crate::x86::{Cond, Inst, Masking, Op as X86, Size};
 type FloatOps = [X86; 2];
 
 const ADD: FloatOps = [X86::Addss, X86::Addsd];
+const SUBTRACT: FloatOps = [X86::Subss, X86::Subsd];
 const MULTIPLY: FloatOps = [X86::Mulss, X86::Mulsd];
 /// `a * b + term`
 const MULTIPLY_ADD: FloatOps = [X86::Vfmadd231ss, X86::Vfmadd231sd];
@@ -83,7 +84,7 @@ impl Selection<'_> {
         let [a, b] = if op.is_commutative() { self.commuted_for_folding(a, b) } else { [a, b] };
         let ops = match op {
             BinOp::FAdd => ADD,
-            BinOp::FSub => [X86::Subss, X86::Subsd],
+            BinOp::FSub => SUBTRACT,
             BinOp::FMul => MULTIPLY,
             _ => [X86::Divss, X86::Divsd],
         };
@@ -167,13 +168,29 @@ impl Selection<'_> {
     /// `fmuladd`, or `fma` on a processor that has it.
     fn multiply_add(&mut self, inst: Value) -> Reg {
         let [_, a, b, term] = self.func.unpack(inst);
+        // Clang spells a difference with a product as a sum with an `fneg`.
+        let negated = |value| {
+            (self.func.op(value) == Op::FNeg && self.optimize && !self.info.is_strict)
+                .then(|| self.func.operand(value, 0))
+        };
+        let (fused, [a, b], term) = match (negated(a), negated(b), negated(term)) {
+            (Some(a), ..) => (NEGATED_MULTIPLY_ADD, [a, b], term),
+            (_, Some(b), _) => (NEGATED_MULTIPLY_ADD, [a, b], term),
+            (.., Some(term)) => (MULTIPLY_SUBTRACT, [a, b], term),
+            _ => (MULTIPLY_ADD, [a, b], term),
+        };
         if self.supports(X86::Vfmadd231sd) {
-            return self.emit_fused(MULTIPLY_ADD, [a, b], term);
+            return self.emit_fused(fused, [a, b], term);
         }
+        let ty = self.func.ty(inst);
         let [a, b] = self.commuted_for_folding(a, b);
         let product = self.emit_float(MULTIPLY, a, b);
-        let term = self.float_source(term);
-        self.emit_vector(for_type(self.func.ty(inst), ADD).a(product).source(term))
+        let sum = match fused {
+            NEGATED_MULTIPLY_ADD => for_type(ty, SUBTRACT).a(self.reg(term)).rm(product),
+            MULTIPLY_SUBTRACT => for_type(ty, SUBTRACT).a(product).source(self.float_source(term)),
+            _ => for_type(ty, ADD).a(product).source(self.float_source(term)),
+        };
+        self.emit_vector(sum)
     }
 }
 

@@ -51,12 +51,14 @@ impl Legalizer<'_> {
             ref args => (None, args[0]),
         };
         match op {
-            ReductionOp::Binary(BinOp::And) if is_mask(self.ty(vector)) => {
-                let bits = self.mask_to_integer(vector);
+            ReductionOp::Binary(op @ BinOp::And) if is_mask(self.ty(vector)) => {
+                let mask = self.mask_in_one_register(op, vector);
+                let bits = self.mask_to_integer(mask);
                 return self.icmp_imm(IntPredicate::Eq, bits, -1);
             }
-            ReductionOp::Binary(BinOp::Or) if is_mask(self.ty(vector)) => {
-                let bits = self.mask_to_integer(vector);
+            ReductionOp::Binary(op @ BinOp::Or) if is_mask(self.ty(vector)) => {
+                let mask = self.mask_in_one_register(op, vector);
+                let bits = self.mask_to_integer(mask);
                 return self.icmp_imm(IntPredicate::Ne, bits, 0);
             }
             ReductionOp::Binary(BinOp::Mul)
@@ -96,6 +98,24 @@ impl Legalizer<'_> {
             };
         }
         result.expect("a vector has at least one lane")
+    }
+
+    /// Combines the halves of a mask for as long as it takes several vector registers.
+    fn mask_in_one_register(&mut self, op: BinOp, mask: Value) -> Value {
+        if self.has_avx512() || !lane_count(self.ty(mask)).is_power_of_two() {
+            return mask;
+        }
+        let mut wide = self.wide_mask(mask);
+        if self.member_count(self.ty(wide)) == 1 {
+            return mask;
+        }
+        while self.member_count(self.ty(wide)) > 1 {
+            let lanes = lane_count(self.ty(wide)) / 2;
+            let low = self.subvector(wide, 0, lanes);
+            let high = self.subvector(wide, lanes, lanes);
+            wide = self.binary(op, low, high);
+        }
+        self.narrow_mask(wide)
     }
 
     /// Whether the start value of a sum or product of floats changes nothing.

@@ -42,6 +42,22 @@ impl Legalizer<'_> {
         Some(self.intrinsic(Intrinsic::Fma, ty, &args))
     }
 
+    /// An `fmuladd` with a negated argument, which is how clang spells a difference with a product, on
+    /// a processor that does not fuse them.
+    pub(super) fn unfused_difference(&mut self, inst: Value) -> Option<Value> {
+        if self.supports(X86::Vfmadd231ps) {
+            return None;
+        }
+        let [_callee, a, b, term] = self.func().unpack(inst);
+        if let Some(a) = self.as_negation(a) {
+            let product = self.binary(BinOp::FMul, a, b);
+            return Some(self.binary(BinOp::FSub, term, product));
+        }
+        let term = self.as_negation(term)?;
+        let product = self.binary(BinOp::FMul, a, b);
+        Some(self.binary(BinOp::FSub, product, term))
+    }
+
     /// `addsubps`, `vfmaddsub` and `vfmsubadd`: a blend of a sum and a difference of the same terms.
     pub(super) fn alternating_sum(&mut self, inst: Value) -> Option<Value> {
         use X86::*;

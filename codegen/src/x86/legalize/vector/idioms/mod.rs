@@ -107,6 +107,7 @@ impl Legalizer<'_> {
             Op::Binary(BinOp::Sub) | Op::Intrinsic(Intrinsic::SAddSat | Intrinsic::SSubSat, ..) => {
                 self.horizontal(inst)
             }
+            Op::Intrinsic(Intrinsic::FMulAdd, ..) => self.unfused_difference(inst),
             Op::Select => self.select_idiom(inst),
             Op::ShuffleVector => self.alternating_sum(inst).or_else(|| self.pack_of_clamped(inst)),
             Op::InsertElement => {
