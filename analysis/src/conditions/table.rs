@@ -25,7 +25,7 @@ pub(super) enum FiledFact {
     ICmpNumber(IntPredicate, u32),
     /// `fcmp predicate subject, other` is true.
     FCmp(FloatPredicate, Value),
-    /// This other value is an [`Invertible`] function of the subject, and has a constant bound.
+    /// This other value is an [`Invertible`] function of the subject, and has a bound.
     SourceOf(Value),
 }
 
@@ -118,6 +118,8 @@ impl Conditions {
                     self.facts.insert(right, FiledFact::ICmp(predicate.swapped(), left));
                     if func.is_constant(left) {
                         self.link_source(func, right);
+                    } else if predicate == IntPredicate::Ult {
+                        self.link_source(func, left);
                     }
                 }
             }
@@ -207,7 +209,7 @@ impl Conditions {
         }
 
         let Some(constant) = func.as_constant(right) else {
-            return unsigned_order::decide(self, func, asked, left, right);
+            return unsigned_order::decide(self, func, cx, asked, left, right);
         };
         // Only arithmetic and casts repay the cost of looking at the facts about their operands.
         let range = match func.op(left) {

@@ -8,9 +8,11 @@
 //! asked:  (i >> 1) < length        true, since (i >> 1) <= i < n <= length
 //! ```
 
-use gepard_ir::{BinOp, Flags, Function, IntPredicate, Intrinsic, Op, Value};
+use gepard_ir::{BinOp, Context, Flags, Function, IntPredicate, Intrinsic, Op, Value};
 
+use super::facts::Invertible;
 use super::table::{Conditions, FiledFact};
+use crate::known_bits;
 
 /// How many values one search visits. Most searches fail, and every comparison of two variables
 /// pays for two of them.
@@ -28,6 +30,7 @@ enum Goal {
 pub(super) fn decide(
     conditions: &Conditions,
     func: &Function,
+    cx: &Context,
     asked: IntPredicate,
     left: Value,
     right: Value,
@@ -43,7 +46,7 @@ pub(super) fn decide(
     if func.ty(left).is_vector() {
         return None;
     }
-    let new_search = || OrderSearch { conditions, func, steps_left: MAX_STEPS };
+    let new_search = || OrderSearch { conditions, func, cx, steps_left: MAX_STEPS };
     if new_search().proves(low, goal, high) {
         return Some(true);
     }
@@ -60,6 +63,7 @@ pub(super) fn decide(
 struct OrderSearch<'a> {
     conditions: &'a Conditions,
     func: &'a Function,
+    cx: &'a Context,
     steps_left: u32,
 }
 
@@ -84,7 +88,10 @@ impl OrderSearch<'_> {
             let (bound, remaining_goal) = match fact {
                 // One strict step makes the whole chain strict.
                 FiledFact::ICmp(IntPredicate::Ult, bound) => (bound, Goal::LessOrEqual),
-                FiledFact::ICmp(IntPredicate::Ule, bound) => (bound, goal),
+                FiledFact::ICmp(IntPredicate::Ule | IntPredicate::Eq, bound) => (bound, goal),
+                FiledFact::SourceOf(sum) if self.is_greater_sum(sum, low) => {
+                    (sum, Goal::LessOrEqual)
+                }
                 _ => continue,
             };
             if !self.func.is_constant(bound) && self.proves(bound, remaining_goal, high) {
@@ -92,6 +99,24 @@ impl OrderSearch<'_> {
             }
         }
         false
+    }
+
+    /// Whether `sum` is `term` plus a positive constant, and does not wrap.
+    fn is_greater_sum(&self, sum: Value, term: Value) -> bool {
+        let func = self.func;
+        let Some(Invertible::Offset { addend, .. }) = Invertible::of(func, sum) else {
+            return false;
+        };
+        let Some(addend @ 1..) = func.as_int(addend) else { return false };
+        // An addend that only fills low bits which are zero has no carry.
+        func.flags(sum).contains(Flags::NUW)
+            || known_bits(func, self.cx, term).is_some_and(|known| addend & !known.zeros() == 0)
+    }
+
+    /// Whether the conditions show that `value` is at least `least`.
+    fn is_at_least(&self, value: Value, least: u64) -> bool {
+        let range = self.conditions.tested_range(self.func, self.cx, value);
+        range.is_some_and(|range| range.unsigned().0 >= least)
     }
 
     /// Goes on from each operand that `low` cannot exceed.
@@ -106,10 +131,24 @@ impl OrderSearch<'_> {
             {
                 self.proves(operand(0), Goal::Less, high)
             }
+            // This is how a constant is subtracted.
+            Op::Binary(BinOp::Add) if let Some(addend @ ..0) = func.as_signed(operand(1)) => {
+                self.is_at_least(operand(0), addend.unsigned_abs())
+                    && self.proves(operand(0), Goal::LessOrEqual, high)
+            }
             Op::Binary(BinOp::Sub) if func.flags(low).contains(Flags::NUW) => {
                 self.proves(operand(0), goal, high)
             }
-            Op::Binary(BinOp::LShr | BinOp::UDiv) => self.proves(operand(0), goal, high),
+            Op::Binary(op @ (BinOp::LShr | BinOp::UDiv)) => {
+                let neutral = u64::from(op == BinOp::UDiv);
+                let shrinks = func.as_int(operand(1)).is_some_and(|by| by > neutral)
+                    && self.is_at_least(operand(0), 1);
+                self.proves(operand(0), if shrinks { Goal::LessOrEqual } else { goal }, high)
+            }
+            Op::Binary(BinOp::URem) => {
+                self.proves(operand(1), Goal::LessOrEqual, high)
+                    || self.proves(operand(0), goal, high)
+            }
             Op::Binary(BinOp::And) => {
                 self.proves(operand(0), goal, high) || self.proves(operand(1), goal, high)
             }

@@ -21,7 +21,8 @@ use gepard_analysis::{Analyses, is_dereferenceable};
 use gepard_edit::size::inst_size;
 use gepard_edit::{Changed, Eagerness, Rewriter, cfg, speculate};
 use gepard_ir::{
-    Attachments, BinOp, Block, Context, EntityRef, Function, KnownMd, MdKind, Op, Type, Value,
+    Attachments, BinOp, Block, Context, EntityRef, Function, Intrinsic, KnownMd, MdKind, Op, Type,
+    Value,
 };
 
 /// The most that a conversion may cost, in the units of [`inst_size`]: both arms, and each select
@@ -33,6 +34,9 @@ const MAX_COST_IF_FORCED: u32 = 16;
 const LOAD_COST: u32 = 2;
 /// The cost of a select of vectors, which first has to spread its condition over a register.
 const VECTOR_SELECT_COST: u32 = 4;
+/// The cost of a select of floats that no comparison of such floats decides. Its operands go to the
+/// general registers and back, and all that uses it has to wait for that.
+const FLOAT_SELECT_COST: u32 = 6;
 /// The most that the second of two merged tests may cost: an `add` and an `icmp`.
 const MAX_SECOND_TEST_COST: u32 = 2;
 /// The most predecessors of a block whose phis are edited. Each edit scans their operands, so this
@@ -170,6 +174,7 @@ impl Converter<'_> {
                 Op::Binary(op) if op.is_division() || matches!(op, BinOp::FDiv | BinOp::FRem) => {
                     return None;
                 }
+                Op::Intrinsic(Intrinsic::FAbs, ..) => 1,
                 Op::Intrinsic(..) if !func.ty(inst).is_int() => return None,
                 op if op.is_computation() => inst_size(func, inst),
                 _ => return None,
@@ -183,7 +188,7 @@ impl Converter<'_> {
 
     /// The cost of a select for each phi of `join` that differs for two predecessors. `None` if the
     /// join is too wide, or if one of them is an aggregate, which makes a poor select.
-    fn select_cost(&self, join: Block, a: Block, b: Block) -> Option<u32> {
+    fn phi_select_cost(&self, condition: Value, join: Block, a: Block, b: Block) -> Option<u32> {
         let func = &*self.rw.func;
         if !self.has_few_predecessors(join) {
             return None;
@@ -194,7 +199,7 @@ impl Converter<'_> {
                 if func.ty(phi).is_aggregate() {
                     return None;
                 }
-                cost += if func.ty(phi).is_vector() { VECTOR_SELECT_COST } else { 1 };
+                cost += select_cost(func, condition, func.ty(phi));
             }
         }
         Some(cost)
@@ -284,9 +289,12 @@ impl Converter<'_> {
             };
             work += self.speculation_cost(arm, end)?;
         }
-        let mut selects = self.select_cost(hammock.join, hammock.true_side, hammock.false_side)?;
-        if stores.is_some() {
-            selects += 1;
+        let func = &*self.rw.func;
+        let Hammock { head, join, true_side, false_side } = hammock;
+        let condition = func.operand(func.terminator(head), 0);
+        let mut selects = self.phi_select_cost(condition, join, true_side, false_side)?;
+        if let Some(stores) = stores {
+            selects += select_cost(func, condition, func.ty(func.operand(stores.if_true, 0)));
         }
         Some(work + selects.saturating_sub(1))
     }
@@ -372,7 +380,7 @@ impl Converter<'_> {
             && tested == tested_value(func, func.operand(second.inst, 0))
             && target != head
             && self.has_few_predecessors(target)
-            && self.select_cost(shared, head, middle) == Some(0)
+            && self.phi_select_cost(func.operand(first.inst, 0), shared, head, middle) == Some(0)
             && self
                 .speculation_cost(middle, second.inst)
                 .is_some_and(|c| c <= MAX_SECOND_TEST_COST);
@@ -404,6 +412,19 @@ impl Converter<'_> {
     fn condition_to_reach(&mut self, branch: CondBranch, target: Block) -> Value {
         let condition = self.rw.func.operand(branch.inst, 0);
         if target == branch.if_true { condition } else { self.rw.not(condition) }
+    }
+}
+
+/// The cost of choosing between two values of type `ty`.
+fn select_cost(func: &Function, condition: Value, ty: Type) -> u32 {
+    let compares_such_floats =
+        matches!(func.op(condition), Op::FCmp(_)) && func.ty(func.operand(condition, 0)) == ty;
+    if ty.is_vector() {
+        VECTOR_SELECT_COST
+    } else if ty.float_kind().is_some() && !compares_such_floats {
+        FLOAT_SELECT_COST
+    } else {
+        1
     }
 }
 

@@ -5,9 +5,10 @@
 //! strcpy(p, "abc")     llvm.memcpy(p, "abc", 4)
 //! memcmp(p, q, 8)      loads and a comparison
 //! sqrt(x)              llvm.sqrt(x), and the call only if x < 0
+//! pow(x, 2)            x * x, and the call only if that is out of range
 //! ```
 //!
-//! Needs: nothing. Changes edges for `sqrt` only. Cost: linear.
+//! Needs: nothing. Changes edges for `sqrt` and `pow`. Cost: linear.
 //! Gives up on: calls that are `nobuiltin` or `strictfp`, callees that the module defines, and
 //! everything under `-fno-builtin`.
 
@@ -177,38 +178,66 @@ fn to_intrinsic(rw: &mut Rewriter<'_>, function: LibraryFunction, args: &[Value]
 fn expand_sqrt(rw: &mut Rewriter<'_>, call: Value, x: Value) -> Option<Value> {
     let cx = rw.cx;
     let ty = rw.func.ty(call);
-    let head = rw.func.block_of(call)?;
-    let sig = rw.func.op(call).sig()?;
     let root = rw.intrinsic(Intrinsic::Sqrt, &[x]);
     if !rw.func.may_write(cx, call) {
         return Some(root);
     }
     let zero = rw.func.constant(cx.zero(ty));
     let is_negative = rw.builder().fcmp(FloatPredicate::Olt, x, zero);
-    let is_negative = rw.builder().freeze(is_negative);
+    call_for_errno_if(rw, call, is_negative)?;
+    Some(root)
+}
 
-    let callee = rw.func.operand(call, 0);
+/// Repeats `call`, which is about to be replaced, on a slow path where it would set `errno`.
+fn call_for_errno_if(rw: &mut Rewriter<'_>, call: Value, fails: Value) -> Option<()> {
+    let cx = rw.cx;
+    let ty = rw.func.ty(call);
+    let head = rw.func.block_of(call)?;
+    let sig = rw.func.op(call).sig()?;
+    let fails = rw.builder().freeze(fails);
+    let operands: SmallVec<[Value; 3]> = rw.func.operands(call).collect();
     let rest = cfg::split_block_cheaply(rw.func, call);
     let slow_path = rw.func.add_block();
     let location = rw.func.location(call);
     let mut builder = Builder { location, ..Builder::at_end(rw.func, cx, slow_path) };
     // `notail` keeps this call from being expanded again.
-    builder.inst(Op::Call(sig, Tail::Forbidden), ty, Flags::NONE, &[callee, x]);
+    builder.inst(Op::Call(sig, Tail::Forbidden), ty, Flags::NONE, &operands);
     builder.jump(rest);
-    let branch = rw.func.set_terminator(head, Op::Branch, &[is_negative], &[slow_path, rest]);
+    let branch = rw.func.set_terminator(head, Op::Branch, &[fails], &[slow_path, rest]);
     set_branch_weights(rw.func, cx, branch, Some(&[UNLIKELY_WEIGHT, LIKELY_WEIGHT]));
-    Some(root)
+    Some(())
 }
 
-/// `pow(x, 1)` is `x`, and `pow(x, 2)` is `x * x` if the call need not report overflow in `errno`.
+/// `pow(x, 1)` is `x`, and `pow(x, 2)` is `x * x`.
 fn simplify_pow(rw: &mut Rewriter<'_>, call: Value, x: Value, exponent: Value) -> Option<Value> {
     let exponent = match rw.func.as_constant(exponent)? {
         Constant::Float(Type::F32, bits) => f32::from_bits(bits as u32).into(),
         Constant::Float(_, bits) => f64::from_bits(bits),
         _ => return None,
     };
-    if exponent == 2.0 && !rw.func.may_write(rw.cx, call) {
-        return Some(rw.binary(BinOp::FMul, rw.func.flags(call), x, x));
+    if exponent != 2.0 {
+        return (exponent == 1.0).then_some(x);
     }
-    (exponent == 1.0).then_some(x)
+    let x = rw.emit(Op::Freeze, rw.func.ty(x), Flags::NONE, &[x]);
+    let square = rw.binary(BinOp::FMul, rw.func.flags(call), x, x);
+    if rw.func.may_write(rw.cx, call) {
+        let is_out_of_range = is_square_out_of_range(&mut rw.builder(), x, square);
+        call_for_errno_if(rw, call, is_out_of_range)?;
+    }
+    Some(square)
+}
+
+/// Emits whether the square of `x` has overflowed or underflowed.
+fn is_square_out_of_range(builder: &mut Builder<'_>, x: Value, square: Value) -> Value {
+    let ty = builder.func.ty(x);
+    let [zero, least_normal, infinity] = match ty {
+        Type::F32 => [0.0, f32::MIN_POSITIVE, f32::INFINITY].map(|number| number.to_bits().into()),
+        _ => [0.0, f64::MIN_POSITIVE, f64::INFINITY].map(f64::to_bits),
+    }
+    .map(|bits| builder.constant(Constant::Float(ty, bits)));
+    let overflows = builder.fcmp(FloatPredicate::Oeq, square, infinity);
+    let is_tiny = builder.fcmp(FloatPredicate::Olt, square, least_normal);
+    let is_nonzero = builder.fcmp(FloatPredicate::One, x, zero);
+    let underflows = builder.binary(BinOp::And, Flags::NONE, is_tiny, is_nonzero);
+    builder.binary(BinOp::Or, Flags::NONE, overflows, underflows)
 }

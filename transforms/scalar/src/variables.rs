@@ -17,6 +17,9 @@
 //!   blocks that it dominates.
 //! - A site becomes a phi only once something reads it.
 //! - For a variable with many sites, liveness is computed, at a fraction of the cost of the sites.
+//!
+//! Even so, SSA form is quadratic where many variables meet in a join with many predecessors. The
+//! caller can set a budget, and keep in memory the variables that do not fit it.
 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, entity_impl};
@@ -29,6 +32,9 @@ use rustc_hash::FxHashSet;
 const LIVENESS_THRESHOLD_EDGES: usize = 128;
 /// Each try may take one step for this many edges, so failed tries add little to the sites' cost.
 const EDGES_PER_LIVENESS_STEP: usize = 8;
+/// A variable is *costly* if its phi sites have more incoming edges than this for each block that
+/// accesses it. Each edge may take a copy, so memory would serve it better.
+const MAX_EDGES_PER_ACCESS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SsaVariable(u32);
@@ -88,6 +94,9 @@ struct VariableData {
     writes: BlockList,
     /// The blocks that read it before writing it.
     upward_exposed_reads: BlockList,
+    /// How many blocks access it.
+    access_count: u32,
+    is_costly: bool,
 }
 
 struct PhiSiteData {
@@ -116,7 +125,13 @@ pub struct SsaVariables {
     /// During renaming, each variable's definition. A variable without an entry is undefined.
     current: ScopedMap<SsaVariable, ReachingDef>,
     worklist: Vec<Block>,
+    max_edges: usize,
+    is_over_budget: bool,
 }
+
+/// Some costly variables have not been given their phi sites.
+#[derive(Debug)]
+pub struct OverBudget;
 
 /// Recording accesses and placing phis.
 impl SsaVariables {
@@ -135,6 +150,8 @@ impl SsaVariables {
             last_access: None.into(),
             writes: None.into(),
             upward_exposed_reads: None.into(),
+            access_count: 0,
+            is_costly: false,
         })
     }
 
@@ -143,6 +160,7 @@ impl SsaVariables {
         let data = &mut self.variables[variable];
         if data.last_access != block.into() {
             data.last_access = block.into();
+            data.access_count += 1;
             self.lists.push(&mut data.upward_exposed_reads, block);
         }
     }
@@ -153,6 +171,7 @@ impl SsaVariables {
         if data.last_access.is_none() {
             data.first_write = block.into();
         }
+        data.access_count += u32::from(data.last_access != block.into());
         data.last_access = block.into();
         if self.lists.iter(data.writes).next() != Some(block) {
             self.lists.push(&mut data.writes, block);
@@ -161,6 +180,19 @@ impl SsaVariables {
 
     /// Finds the phi sites of every variable.
     pub fn place_phis(&mut self, cfg: &Cfg, dom: &DomTree) {
+        self.place_phis_within(cfg, dom, usize::MAX).expect("no function exceeds that budget");
+    }
+
+    /// The same, if the sites have at most `max_edges` incoming edges in all, or no variable is
+    /// [costly](Self::is_costly). After a failure the variables cannot be renamed.
+    pub fn place_phis_within(
+        &mut self,
+        cfg: &Cfg,
+        dom: &DomTree,
+        max_edges: usize,
+    ) -> Result<(), OverBudget> {
+        self.max_edges = max_edges;
+        self.is_over_budget = false;
         refill(&mut self.first_site, cfg.block_bound(), None.into());
         // Many functions need no frontiers at all.
         let mut frontiers = None;
@@ -181,6 +213,12 @@ impl SsaVariables {
                 self.place_in_iterated_frontier(cfg, dom, frontiers, variable, scope);
             }
         }
+        if self.is_over_budget { Err(OverBudget) } else { Ok(()) }
+    }
+
+    /// Whether a variable's phis are out of proportion to its accesses.
+    pub fn is_costly(&self, variable: SsaVariable) -> bool {
+        self.variables[variable].is_costly
     }
 
     /// Adds sites in the iterated dominance frontier of the blocks on the worklist, as far as
@@ -207,9 +245,19 @@ impl SsaVariables {
                         self.live_in_blocks(cfg, variable, threshold / EDGES_PER_LIVENESS_STEP);
                     threshold *= 2;
                 }
-                if live_in.as_ref().is_none_or(|live_in| live_in.contains(&join)) {
-                    self.add_site(cfg, variable, join);
+                if live_in.as_ref().is_some_and(|live_in| !live_in.contains(&join))
+                    || self.has_site(variable, join)
+                {
+                    continue;
                 }
+                let data = &mut self.variables[variable];
+                data.is_costly |= edges > MAX_EDGES_PER_ACCESS * data.access_count as usize;
+                if data.is_costly && first_edge + edges > self.max_edges {
+                    self.is_over_budget = true;
+                    self.worklist.clear();
+                    return;
+                }
+                self.add_site(cfg, variable, join);
             }
         }
     }
@@ -242,13 +290,15 @@ impl SsaVariables {
         Some(live_in)
     }
 
-    /// Adds a site unless it exists. A new one is a definition, so its frontier needs sites too.
+    /// Variables are placed one after another, so only the newest site can be this one's.
+    fn has_site(&self, variable: SsaVariable, block: Block) -> bool {
+        let newest = self.first_site[block.index()].expand();
+        newest.is_some_and(|newest| self.sites[newest].variable == variable)
+    }
+
+    /// A site is a definition, so its frontier needs sites too.
     fn add_site(&mut self, cfg: &Cfg, variable: SsaVariable, block: Block) {
-        // Variables are placed one after another, so only the newest site can be this one's.
         let next_in_block = self.first_site[block.index()];
-        if next_in_block.expand().is_some_and(|newest| self.sites[newest].variable == variable) {
-            return;
-        }
         let start = self.incoming.len();
         let edges = cfg.predecessors(block).len();
         self.incoming.resize(start + edges, (ReachingDef::Undefined, block));

@@ -1,12 +1,13 @@
 //! Marks global variables with local linkage as `constant` if nothing can write them, like a part
-//! of LLVM's `globalopt`. Loads from them then fold, and can move past any store.
+//! of LLVM's `globalopt`. Loads from constant addresses in them are folded, and others can move past
+//! any store.
 //!
-//! Cost: one sweep over the module, if it has a writable local variable at all.
+//! Cost: one sweep over the module if it has a writable local variable at all, and one more to fold.
 //! Gives up on: a variable whose address is stored, merged by a phi or passed to a function that
 //! may write through it.
 
-use gepard_edit::Changed;
-use gepard_ir::{Context, GlobalId, GlobalKind, Module};
+use gepard_edit::{Changed, Rewriter};
+use gepard_ir::{Attr, Context, Function, GlobalId, GlobalKind, Module, Op, Value};
 
 use crate::symbol_uses::SymbolUses;
 
@@ -16,7 +17,28 @@ pub fn run(module: &mut Module) -> Changed {
         return Changed::NO;
     }
     let uses = SymbolUses::compute(module);
-    mark(&mut module.cx, &uses)
+    let changed = mark(&mut module.cx, &uses);
+    if changed.any() {
+        let (functions, cx) = module.functions_mut();
+        for func in functions {
+            fold_loads(func, cx);
+        }
+    }
+    changed
+}
+
+fn fold_loads(func: &mut Function, cx: &Context) {
+    if cx.function_attrs(func.symbol()).has(Attr::OptNone) {
+        return;
+    }
+    let has_constant_address = |&inst: &Value| {
+        matches!(func.op(inst), Op::Load(_)) && func.is_constant(func.operand(inst, 0))
+    };
+    let loads: Vec<Value> = func.all_insts().filter(has_constant_address).collect();
+    let mut rewriter = Rewriter::new(func, cx);
+    for load in loads {
+        rewriter.simplify(load);
+    }
 }
 
 /// [`run`], for a caller that has the uses already.

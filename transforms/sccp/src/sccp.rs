@@ -17,7 +17,7 @@
 
 use gepard_analysis::Analyses;
 use gepard_edit::Changed;
-use gepard_ir::{Context, Function};
+use gepard_ir::{Context, Function, Op};
 
 use crate::{Ranges, Solver, apply_ranges};
 
@@ -33,4 +33,16 @@ pub fn run(
 ) -> Changed {
     let facts = solver.solve_function(func, cx, analyses);
     apply_ranges(func, cx, analyses, &facts)
+}
+
+/// A cheap look for what only an optimistic analysis can find: a loop that starts with a constant,
+/// and then only chooses between values.
+pub fn may_find_loop_constants(func: &Function, analyses: &mut Analyses) -> bool {
+    let loops = analyses.loops(func).loops;
+    let is_choice = |value| matches!(func.op(value), Op::Phi | Op::Select);
+    let may_be_constant = |phi| {
+        func.operands(phi).any(|value| func.is_constant(value))
+            && func.operands(phi).all(|value| func.is_constant(value) || is_choice(value))
+    };
+    loops.iter().any(|id| func.phis(loops.header(id)).any(may_be_constant))
 }

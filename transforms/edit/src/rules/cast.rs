@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use gepard_analysis::{is_non_negative, mask};
+use gepard_analysis::{is_non_negative, known_bits, mask};
 use gepard_ir::CastOp::{self, *};
 use gepard_ir::{BinOp, Flags, FloatKind, IntPredicate, Op, Type, Value};
 use smallvec::SmallVec;
@@ -30,6 +30,7 @@ pub(super) fn simplify(rw: &mut Rewriter<'_>, op: CastOp) -> Option<Value> {
                 truncation_hides_operand,
                 narrow_operation,
                 truncate_to_bool,
+                known_low_bit,
                 bit_of_extended_bool
             ]
         ),
@@ -133,6 +134,14 @@ fn truncate_to_bool(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<V
         return None;
     }
     Some(rw.becomes_compare_const(IntPredicate::Ne, x, 0))
+}
+
+/// `trunc x to i1` is false if `x` is known to be even.
+fn known_low_bit(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
+    if to != Type::I1 || known_bits(rw.func, rw.cx, x)?.trailing_zeros() == 0 {
+        return None;
+    }
+    Some(rw.int(to, 0))
 }
 
 /// `trunc (sext b >> n) to i1` is `b`, for vectors too. Rust makes a mask of a comparison this way.

@@ -30,7 +30,7 @@ pub(super) fn simplify_comparison(
 }
 
 /// The `float` or `double` constant that `value` is, in every lane if it is a vector.
-fn as_number(rw: &Rewriter<'_>, value: Value) -> Option<f64> {
+pub(super) fn as_number(rw: &Rewriter<'_>, value: Value) -> Option<f64> {
     match rw.cx.as_splat(rw.func.as_constant(value)?)? {
         Constant::Float(Type::F32, bits) => Some(f32::from_bits(bits as u32).into()),
         Constant::Float(Type::F64, bits) => Some(f64::from_bits(bits)),

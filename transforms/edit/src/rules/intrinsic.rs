@@ -2,9 +2,10 @@
 
 use gepard_analysis::range_of;
 use gepard_ir::Intrinsic::{self, *};
-use gepard_ir::{IntPredicate, Value};
+use gepard_ir::{BinOp, IntPredicate, Value};
 
 use super::Rewriter;
+use super::float::as_number;
 
 pub(super) fn simplify(rw: &mut Rewriter<'_>, intrinsic: Intrinsic) -> Option<Value> {
     match intrinsic {
@@ -12,6 +13,7 @@ pub(super) fn simplify(rw: &mut Rewriter<'_>, intrinsic: Intrinsic) -> Option<Va
         BSwap | BitReverse => try_rules!(rw, intrinsic, [reverse_twice]),
         FShl | FShr => try_rules!(rw, intrinsic, [funnel_by_zero]),
         UAddSat | SAddSat | USubSat | SSubSat => try_rules!(rw, intrinsic, [saturate_with_zero]),
+        Pow | PowI => try_rules!(rw, intrinsic, [square]),
         _ => {}
     }
     None
@@ -60,4 +62,11 @@ fn funnel_by_zero(rw: &mut Rewriter<'_>, intrinsic: Intrinsic) -> Option<Value> 
 fn saturate_with_zero(rw: &mut Rewriter<'_>, _: Intrinsic) -> Option<Value> {
     let [_, x, y] = rw.func.unpack(rw.current);
     rw.is_zero(y).then_some(x)
+}
+
+/// `pow(x, 2)` is `x * x`.
+fn square(rw: &mut Rewriter<'_>, _: Intrinsic) -> Option<Value> {
+    let [_, x, exponent] = rw.func.unpack(rw.current);
+    let is_two = rw.func.as_int(exponent) == Some(2) || as_number(rw, exponent) == Some(2.0);
+    is_two.then(|| rw.binary(BinOp::FMul, rw.flags(), x, x))
 }

@@ -18,6 +18,7 @@ pub(super) fn simplify(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
             [
                 extended_condition,
                 logical_operation,
+                extended_arm,
                 equal_arms_by_condition,
                 min_or_max,
                 absolute_value,
@@ -125,6 +126,17 @@ fn extended_condition(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
     };
     let is_nonzero = if if_true == 0 { rw.not(select.condition) } else { select.condition };
     Some(rw.cast(extension, is_nonzero, ty))
+}
+
+/// `select(a, zext b, 0)` becomes `zext (a && b)`, where the two conditions may merge.
+fn extended_arm(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    let second = rw.as_cast(select.if_true, CastOp::ZExt)?;
+    if rw.func.ty(second) != Type::I1 || !rw.is_zero(select.if_false) {
+        return None;
+    }
+    let never = rw.int(Type::I1, 0);
+    let both = rw.select(select.condition, second, never);
+    Some(rw.becomes_cast(CastOp::ZExt, both))
 }
 
 /// `select(m, -1, 0)` becomes `sext m` for a vector `m`.

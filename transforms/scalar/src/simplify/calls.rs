@@ -1,13 +1,13 @@
 //! Calls and intrinsics: hints to the optimizer are consumed, and small memory intrinsics become a
 //! load and a store.
 
-use gepard_analysis::{ObjectSize, Range, known_bits};
+use gepard_analysis::{ObjectSize, Range, Sign, checked_operation, known_bits};
 use gepard_edit::branch::{edge_taken, set_branch_weights};
 use gepard_edit::cfg;
 use gepard_edit::object_size::Query;
 use gepard_ir::{
-    Attr, Block, ConstKind, Constant, Constrained, Context, Function, Intrinsic, KnownMd,
-    MemoryEffects, ModRef, Op, Tail, Type, Value, fold,
+    Attr, BinOp, Block, ConstKind, Constant, Constrained, Context, Flags, Function, IntPredicate,
+    Intrinsic, KnownMd, MemoryEffects, ModRef, Op, Tail, Type, Value, fold,
 };
 use smallvec::{SmallVec, smallvec};
 
@@ -19,6 +19,9 @@ use crate::memory_intrinsic::MemoryIntrinsic;
 /// The most operations between `llvm.expect` and the branch that it predicts. Front ends put only
 /// a few casts and comparisons there.
 const MAX_EXPECT_DISTANCE: u32 = 4;
+/// How many instructions after an `llvm.*.with.overflow` are searched for a use of its flag. Front
+/// ends extract both members at once.
+const MAX_FLAG_DISTANCE: usize = 8;
 
 impl Simplifier<'_> {
     pub(super) fn visit_call(&mut self, inst: Value) {
@@ -75,6 +78,8 @@ impl Simplifier<'_> {
                 self.mark_zero_as_poison(inst);
                 self.rw.simplify(inst);
             }
+            UAddSat => self.visit_saturating(inst, BinOp::Add),
+            USubSat => self.visit_saturating(inst, BinOp::Sub),
             ObjectSize => self.visit_object_size(inst),
             MemCpy | MemMove | MemSet => self.visit_memory_intrinsic(inst),
             _ if intrinsic.is_computation() => _ = self.rw.simplify(inst),
@@ -92,6 +97,36 @@ impl Simplifier<'_> {
     fn folded_constrained(&self, inst: Value) -> Option<Constant> {
         let (func, cx) = (&*self.rw.func, self.rw.cx);
         fold::fold_constrained(func, cx, &Constrained::of(func, cx, inst)?, func.ty(inst))
+    }
+
+    pub(super) fn visit_extract_value(&mut self, inst: Value) {
+        let replacement = self.rw.simplify(inst);
+        if replacement.is_none() {
+            self.drop_overflow_check(inst);
+        }
+    }
+
+    /// Replaces the result of an `llvm.*.with.overflow` by plain arithmetic, which other passes
+    /// understand, if the flag seems to be unused. A wrong guess only repeats the operation.
+    fn drop_overflow_check(&mut self, extract: Value) {
+        let func = &*self.rw.func;
+        let checked = func.operand(extract, 0);
+        let Op::Intrinsic(intrinsic, ..) = func.op(checked) else { return };
+        let Some((op, _)) = checked_operation(intrinsic) else { return };
+        if func.as_int(func.operand(extract, 1)) != Some(0) {
+            return;
+        }
+        let following =
+            std::iter::successors(func.next_inst(checked), |&inst| func.next_inst(inst));
+        let users = following
+            .take(MAX_FLAG_DISTANCE)
+            .filter(|&inst| func.operands(inst).any(|operand| operand == checked));
+        if users.eq([extract]) {
+            let [_callee, left, right] = func.unpack(checked);
+            self.rw.move_to(extract);
+            let unchecked = self.rw.binary(op, Flags::NONE, left, right);
+            self.rw.replace(extract, unchecked);
+        }
     }
 
     fn visit_is_constant(&mut self, inst: Value) {
@@ -124,16 +159,40 @@ impl Simplifier<'_> {
         }
     }
 
+    /// Unsigned arithmetic that the conditions keep from saturating becomes the plain kind, which
+    /// scalar evolution can follow.
+    fn visit_saturating(&mut self, inst: Value, op: BinOp) {
+        let (func, cx) = (&*self.rw.func, self.rw.cx);
+        let [_callee, left, right] = func.unpack(inst);
+        let left_range = self.conditions.range(func, cx, left);
+        let right_range = self.conditions.range(func, cx, right);
+        let ranges = left_range.zip(right_range);
+        if ranges.and_then(|(left, right)| left.overflows(op, Sign::Unsigned, right)) == Some(false)
+        {
+            self.rw.move_to(inst);
+            let plain = self.rw.binary(op, Flags::NUW, left, right);
+            self.rw.replace(inst, plain);
+        } else {
+            self.rw.simplify(inst);
+        }
+    }
+
     /// An assumption is used in this walk and then dropped. If it stayed, it would keep its
-    /// operands alive and its block from folding.
+    /// operands alive and its block from folding. Only an unsigned order of two variables waits for
+    /// the final stage, since it may remove a bounds check that inlining has yet to bring near.
     fn visit_assume(&mut self, inst: Value) {
         let condition = self.rw.func.operand(inst, 1);
         if self.rw.func.as_int(condition) == Some(0) {
             self.make_unreachable(inst);
             return;
         }
-        self.conditions.learn_assume(self.rw.func, self.rw.cx, inst);
-        self.rw.remove(inst);
+        let func = &*self.rw.func;
+        self.conditions.learn_assume(func, self.rw.cx, inst);
+        let orders_variables = func.op(condition) == Op::ICmp(IntPredicate::Ult)
+            && func.operands(condition).all(|operand| !func.is_constant(operand));
+        if self.stage == Stage::Final || !orders_variables {
+            self.rw.remove(inst);
+        }
     }
 
     /// `llvm.expect` becomes weights on the branch that it decides (LLVM's `lower-expect`).

@@ -201,6 +201,7 @@ impl Simplifier<'_> {
                 }
             }
             Op::Phi => self.visit_phi(block, inst),
+            Op::ExtractValue => self.visit_extract_value(inst),
             Op::Jump | Op::Ret | Op::Alloca { .. } => {}
             Op::Branch => self.visit_branch(block, inst),
             Op::Switch => self.visit_switch(block, inst),

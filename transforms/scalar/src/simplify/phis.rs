@@ -1,9 +1,11 @@
 //! Phis: those that merge one value, those that duplicate another, and those of structs.
 
+use gepard_analysis::conditions::{Fact, edge_facts};
 use gepard_analysis::is_never_poison;
 use gepard_edit::Rewriter;
 use gepard_ir::{
-    Block, Builder, Constant, Context, EntityRef, Flags, Function, Op, Type, Value, fold,
+    Block, Builder, Constant, Context, EntityRef, Flags, Function, IntPredicate, Op, Type, Value,
+    fold,
 };
 use smallvec::SmallVec;
 
@@ -38,7 +40,7 @@ impl Simplifier<'_> {
     pub(super) fn visit_phi(&mut self, block: Block, phi: Value) {
         let mut replacement = self.only_value(block, phi);
         if replacement.is_none() {
-            replacement = self.rw.equal_above(phi);
+            replacement = self.tested_constant(block, phi).or_else(|| self.rw.equal_above(phi));
         }
         if replacement.is_none() {
             replacement = if self.rw.func.ty(phi).is_struct() {
@@ -50,6 +52,22 @@ impl Simplifier<'_> {
         if let Some(replacement) = replacement {
             self.rw.replace(phi, replacement);
         }
+    }
+
+    /// The constant of a phi whose other operand has been found equal to it on its edge. An `if` that
+    /// stores a value unless it is there already leaves this.
+    fn tested_constant(&self, block: Block, phi: Value) -> Option<Value> {
+        let func = &*self.rw.func;
+        if func.operand_count(phi) != 2 {
+            return None;
+        }
+        let constant = func.operands(phi).find(|&operand| func.as_int(operand).is_some())?;
+        let (other, source) = func.incoming(phi).find(|&(operand, _)| operand != constant)?;
+        let &[if_true, _] = func.successors(source) else { return None };
+        let equality = Fact::ICmp { predicate: IntPredicate::Eq, left: other, right: constant };
+        edge_facts(func, source, usize::from(if_true != block))
+            .contains(&equality)
+            .then_some(constant)
     }
 
     /// The one value that a phi merges, apart from itself and from `undef` and poison, which may be

@@ -26,6 +26,7 @@
 //! Cost: linear, plus the dominance frontiers within the scope of each variable.
 //! Gives up on: variable indices, volatile accesses, and allocas outside the entry block. Long runs
 //! of bytes that are only ever copied stay in memory, as does a copy of whatever a call may read.
+//! So do variables whose phis would make the function quadratic in size.
 
 mod debug;
 mod partition;
@@ -45,6 +46,10 @@ use self::uses::{AllocaUses, Escape};
 /// The most rounds. Each sweeps the whole function and resolves one more level of pointers to
 /// allocas, so the cap keeps the pass linear.
 const MAX_ROUNDS: usize = 6;
+/// How many operands the new phis may have in any function, and how many more for each of its values.
+/// Beyond that, the variables with the most phi operands for their accesses stay in memory.
+const PHI_OPERANDS_PER_FUNCTION: usize = 4096;
+const PHI_OPERANDS_PER_VALUE: usize = 2;
 
 /// The memory that [`run`] reuses.
 #[derive(Default)]
@@ -83,9 +88,19 @@ pub fn run(
 
         variables.clear();
         partitioning.compute(func, cx, uses, variables);
+        let budget = PHI_OPERANDS_PER_FUNCTION + PHI_OPERANDS_PER_VALUE * func.value_bound();
+        if variables.place_phis_within(cfg, dom, budget).is_err() {
+            for (alloca, info) in &mut uses.allocas {
+                if partitioning.variables_of(alloca).any(|variable| variables.is_costly(variable)) {
+                    info.escape = Escape::Yes;
+                }
+            }
+            variables.clear();
+            partitioning.compute(func, cx, uses, variables);
+            variables.place_phis(cfg, dom);
+        }
         let split_count = uses.allocas.values().filter(|data| data.escape == Escape::No).count();
         if split_count > 0 {
-            variables.place_phis(cfg, dom);
             bindings.collect(func, cx, uses, partitioning);
             rewrite::apply(func, cx, dom, uses, partitioning, bindings, variables);
             changed += Changed(split_count as u32);

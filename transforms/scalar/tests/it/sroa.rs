@@ -242,3 +242,33 @@ fn a_copy_keeps_the_bits_that_a_narrow_type_leaves_over() {
     }
     ");
 }
+
+/// A function that sets its variables one by one, and may jump to its end after each.
+fn with_one_exit(variables: usize) -> String {
+    let each = |line: &dyn Fn(usize) -> String| (0..variables).map(line).collect::<String>();
+    let allocas = each(&|n| format!("%v{n} = alloca i32\nstore i32 0, ptr %v{n}\n"));
+    let steps = each(&|n| {
+        format!(
+            "store i32 %x, ptr %v{n}
+             %is{n} = icmp eq i32 %x, {n}
+             br i1 %is{n}, label %end, label %after{n}
+             after{n}:\n"
+        )
+    });
+    let sum =
+        each(&|n| format!("%l{n} = load i32, ptr %v{n}\n%s{} = add i32 %s{n}, %l{n}\n", n + 1));
+    format!(
+        "define i32 @f(i32 %x, i32 %s0) {{
+           {allocas} {steps} br label %end
+         end:
+           {sum} ret i32 %s{variables}
+         }}"
+    )
+}
+
+#[test]
+fn variables_stay_in_memory_if_their_phis_would_be_quadratic() {
+    let promoted = |variables| check(gepard_scalar::sroa::run, &with_one_exit(variables));
+    assert!(!promoted(30).contains("alloca"));
+    assert!(!promoted(100).contains("phi"));
+}
