@@ -87,6 +87,8 @@ pub use read::{
 };
 pub use revision::Revision;
 pub use side_table::refill;
-pub use target::{AddressMode, Features, NarrowTarget, Processor, Target, VectorOp, X86_64};
+pub use target::{
+    AddressMode, Features, NarrowTarget, Processor, Target, VectorAccess, VectorOp, X86_64,
+};
 pub use types::{FloatKind, FunctionType, StructBody, Type, TypeData, TypeKind};
 pub use verify::{Culprit, Verifier, VerifyError, verify, verify_function, verify_legalized};

@@ -45,7 +45,8 @@ mod values;
 
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
-use gepard_ir::{Context, Function, Value};
+use gepard_ir::{Context, Function, GlobalId, Value};
+use rustc_hash::FxHashMap;
 
 pub use self::exits::{BackedgeTakenCount, Exit};
 pub use self::expr::{Affine, Expr, ExprKind, Exprs, MinMax, Term};
@@ -69,6 +70,8 @@ pub struct Scev {
     freshness: Freshness,
     exprs: Exprs,
     of_value: SecondaryMap<Value, PackedOption<Expr>>,
+    /// For each global variable, the address in it that stands for itself.
+    anchors: FxHashMap<GlobalId, Value>,
     /// The loop of each header phi that is being analyzed, and so has a placeholder for its
     /// expression.
     loops_of_open_phis: Vec<Loop>,
@@ -125,6 +128,7 @@ impl Scev {
 
     fn forget_facts(&mut self) {
         self.of_value.clear();
+        self.anchors.clear();
         self.ranges.clear();
         self.no_wraps.clear();
         self.loops.clear();

@@ -10,12 +10,14 @@
 //!
 //! The expressions that mention the placeholder are dropped, and built again when asked for.
 
-use gepard_ir::{BinOp, Block, CastOp, Constant, Flags, Function, Intrinsic, Op, Type, Value};
+use gepard_ir::{
+    Align, BinOp, Block, CastOp, Constant, Flags, Function, Intrinsic, Op, Type, Value,
+};
 use smallvec::SmallVec;
 
 use super::expr::{ExprType, Rank};
 use super::{Affine, Evolution, Expr, ExprKind, MinMax, Sign, Term};
-use crate::{Index, Loop, Range, checked_operation, visit_gep};
+use crate::{Address, Base, Index, Loop, Range, checked_operation, is_dereferenceable, visit_gep};
 
 /// The most nodes in the expression of a value, counted as a tree; beyond it the value is opaque.
 /// Repeated squaring would otherwise double the size with each instruction.
@@ -99,9 +101,30 @@ impl Evolution<'_> {
         }
     }
 
+    /// An address within a global variable, as an offset from the first such address that was asked
+    /// about. The variable itself need not be a value of the function.
+    fn constant_address(&mut self, pointer: Value) -> Option<Expr> {
+        let (func, cx) = (self.func, self.cx);
+        if !func.ty(pointer).is_pointer() || !is_dereferenceable(func, cx, pointer, 0, Align::ONE) {
+            return None;
+        }
+        let address = Address::with_constant_offset(func, cx, pointer);
+        let Base::Global(variable) = address.base else { return None };
+        let anchor = *self.cache.anchors.entry(variable).or_insert(pointer);
+        if anchor == pointer {
+            return None;
+        }
+        let distance = address.distance_from(&Address::with_constant_offset(func, cx, anchor))?;
+        let anchor = self.of(anchor)?;
+        Some(self.offset(anchor, distance))
+    }
+
     /// The expression of an instruction in terms of its operands; `None` if it is opaque.
     fn derive(&mut self, value: Value, bits: u32) -> Option<Expr> {
         let func = self.func;
+        if func.is_constant(value) {
+            return self.constant_address(value);
+        }
         // An instruction in unreachable code may be its own operand.
         let block = func.block_of(value).filter(|&block| self.flow.cfg.is_reachable(block))?;
         match func.op(value) {

@@ -260,3 +260,21 @@ fn a_recurrence_of_one_bit_absorbs_its_addends() {
     );
     assert!(report.contains("%sum = {"), "{report}");
 }
+
+#[test]
+fn constant_addresses_in_one_variable_share_a_base() {
+    let module = gepard_ir::parse(
+        "@table = global [100 x i8] zeroinitializer
+         define void @f(i64 %i) {
+           %low = getelementptr i8, ptr getelementptr (i8, ptr @table, i64 8), i64 %i
+           %high = getelementptr i8, ptr getelementptr (i8, ptr @table, i64 48), i64 %i
+           ret void
+         }",
+    )
+    .unwrap();
+    let func = module.functions().next().unwrap();
+    let (mut scev, mut analyses) = (Scev::default(), Analyses::default());
+    let mut scev = scev.on(func, &module.cx, analyses.loops(func));
+    let addresses: Vec<_> = func.all_insts().filter_map(|inst| scev.of(inst)).collect();
+    assert_eq!(scev.offset_between(addresses[1], addresses[0]), Some(40));
+}

@@ -8,7 +8,7 @@ mod vectors;
 
 pub use self::features::Features;
 pub use self::processor::Processor;
-pub use self::vectors::VectorOp;
+pub use self::vectors::{VectorAccess, VectorOp};
 use crate::{Align, Context, Type};
 
 /// The limit that LLVM's CodeGenPrepare has for the same choice.
@@ -91,6 +91,17 @@ pub trait Target: Sync {
     fn vector_cost(&self, _processor: &Processor, _operation: VectorOp) -> Option<u32> {
         None
     }
+
+    /// How many instructions it takes to load or store a vector in some special way; `None` if that
+    /// is never worth doing.
+    fn vector_access_cost(
+        &self,
+        _processor: &Processor,
+        _access: VectorAccess,
+        _vector: Type,
+    ) -> Option<u32> {
+        None
+    }
 }
 
 impl Context {
@@ -155,6 +166,15 @@ impl Target for X86_64 {
 
     fn vector_cost(&self, processor: &Processor, operation: VectorOp) -> Option<u32> {
         vectors::VectorLevel::of(processor).cost(operation)
+    }
+
+    fn vector_access_cost(
+        &self,
+        processor: &Processor,
+        access: VectorAccess,
+        vector: Type,
+    ) -> Option<u32> {
+        vectors::VectorLevel::of(processor).access_cost(access, vector)
     }
 }
 

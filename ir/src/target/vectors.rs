@@ -19,6 +19,23 @@ pub struct VectorOp {
     pub is_uniform: bool,
 }
 
+/// A way to load or store a vector, other than all at once.
+#[derive(Clone, Copy, Debug)]
+pub enum VectorAccess {
+    /// `llvm.masked.load`.
+    MaskedLoad,
+    /// `llvm.masked.store`.
+    MaskedStore,
+    /// A scalar access for each lane.
+    LaneByLane,
+    /// The shuffles between the vector and memory in which it alternates with others. The accesses
+    /// themselves do not count.
+    Interleaved {
+        /// How many vectors alternate.
+        factor: u32,
+    },
+}
+
 /// The vector instructions that a function may use.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum VectorLevel {
@@ -61,6 +78,41 @@ impl VectorLevel {
         Some(registers * self.cost_per_register(operation)?)
     }
 
+    pub fn access_cost(self, access: VectorAccess, vector: Type) -> Option<u32> {
+        if self == Self::None {
+            return None;
+        }
+        let bits = lane_bits(vector)?;
+        let lanes = vector.lanes()?;
+        let registers = (bits * lanes).div_ceil(self.bits());
+        let has_masked_moves = self == Self::Avx2 && bits >= 32 && bits * lanes >= 128;
+        // Shuffles of 256 bits stay within their halves, which then have to be exchanged.
+        let crossing = u32::from(bits * lanes > 128);
+        Some(match access {
+            VectorAccess::MaskedLoad if has_masked_moves => registers * 2,
+            // Some processors run it as microcode.
+            VectorAccess::MaskedStore if has_masked_moves => registers * 6,
+            // Each lane takes its bit from the mask, chooses an address, and moves.
+            VectorAccess::MaskedLoad | VectorAccess::MaskedStore => lanes * 5,
+            // `movsd` and `movhpd` move a lane straight to or from memory.
+            VectorAccess::LaneByLane if bits == 64 => lanes + crossing,
+            VectorAccess::LaneByLane if bits == 8 && self < Self::Sse4 => lanes * 4,
+            VectorAccess::LaneByLane => lanes * 2,
+            VectorAccess::Interleaved { factor } => {
+                let shuffles = match (bits, factor) {
+                    (32.., _) => factor - 1,
+                    // Masks and packs, or unpacks.
+                    (_, 2) => 3,
+                    // A `pshufb` for each source, and `por`.
+                    _ if self >= Self::Sse4 => 2 * factor - 1,
+                    (_, 4 | 8) => 3 * factor,
+                    _ => return None,
+                };
+                registers * (shuffles + crossing * factor.div_ceil(2))
+            }
+        })
+    }
+
     fn cost_per_register(
         self,
         VectorOp { op, operand, result, is_uniform }: VectorOp,
@@ -70,8 +122,10 @@ impl VectorLevel {
         let to_bits = lane_bits(result)?;
         let with_sse4 = |fast, slow| if self >= Self::Sse4 { fast } else { slow };
         Some(match (op, bits) {
-            // Lanes of one bit are masks, which allow only logic and extension.
+            // Lanes of one bit are masks, which allow only logic, choice and extension.
             (Op::Binary(And | Or | Xor), _) | (Op::Cast(ZExt | SExt), 1) => 1,
+            (Op::Freeze, 1) => 0,
+            (Op::Select | Op::ICmp(_), 1) => 2,
             (_, 1) => return None,
             (
                 Op::Load(_)
@@ -111,7 +165,11 @@ impl VectorLevel {
             // Two masks and a pack.
             (Op::Cast(CastOp::Trunc), _) if to_bits > 1 => 3,
             (Op::Cast(FpExt | FpTrunc), _) | (Op::Cast(SiToFp), 32) => 2,
+            // Narrower integers go through 32 bits, and unsigned ones of that width in two halves.
+            (Op::Cast(SiToFp | UiToFp), 8 | 16) => with_sse4(3, 4),
+            (Op::Cast(UiToFp), 32) => 6,
             (Op::Cast(FpToSi), _) if to_bits == 32 => 2,
+            (Op::Cast(FpToSi | FpToUi), _) if matches!(to_bits, 8 | 16) => 4,
             (Op::Intrinsic(intrinsic, ..), _) => match (intrinsic, bits) {
                 (FAbs | Sqrt, _) | (UMin | UMax, 8) | (SMin | SMax, 16) => 1,
                 (UAddSat | USubSat | SAddSat | SSubSat, 8 | 16) => 1,
@@ -120,6 +178,17 @@ impl VectorLevel {
                 // `pminsd` and its like; or a comparison and a select.
                 (UMin | UMax | SMin | SMax | Abs, _) => with_sse4(1, 4),
                 (FMulAdd, _) => 2,
+                (CopySign, _) => 3,
+                // `minps`, and a blend for NaN.
+                (MinNum | MaxNum, _) => with_sse4(4, 5),
+                (Floor | Ceil | Intrinsic::Trunc | Rint | NearbyInt | RoundEven, _)
+                    if self >= Self::Sse4 =>
+                {
+                    1
+                }
+                (BSwap, _) => with_sse4(1, 6),
+                // A look-up for each half of a byte, and sums.
+                (CtPop, _) if self >= Self::Sse4 => 8,
                 // Two shifts and an `or`.
                 (FShl | FShr, 16..) if is_uniform => 3,
                 _ => return None,

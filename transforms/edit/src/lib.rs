@@ -7,6 +7,7 @@ pub mod dead;
 pub mod debug;
 pub mod expand;
 pub mod instrument;
+pub mod lanes;
 pub mod memcmp;
 mod numbering;
 pub mod object_size;

@@ -68,9 +68,7 @@ fn forward_loads(expander: &mut Expander<'_>, aliases: &mut Aliases, id: Loop) -
 
     let mut changed = Changed::NO;
     for load in loads {
-        let Some(store) = only_clobber(expander.func, cx, aliases, load, &writers) else {
-            continue;
-        };
+        let Some(store) = only_clobber(expander, aliases, id, load, &writers) else { continue };
         let store_block = expander.func.block_of(store);
         if !store_block.is_some_and(|block| flow.dom.dominates(block, latch)) {
             continue;
@@ -93,18 +91,21 @@ fn forward_loads(expander: &mut Expander<'_>, aliases: &mut Aliases, id: Loop) -
     changed
 }
 
-/// The one instruction among `writers` that may write what `load` reads in some iteration.
+/// The one instruction among `writers` that may write what `load` reads, in its iteration or in the one
+/// before.
 fn only_clobber(
-    func: &Function,
-    cx: &Context,
+    expander: &mut Expander<'_>,
     aliases: &mut Aliases,
+    id: Loop,
     load: Value,
     writers: &[Value],
 ) -> Option<Value> {
-    let location = in_any_iteration(Location::of(func, cx, load)?);
+    let location = in_any_iteration(Location::of(expander.func, expander.cx, load)?);
     let mut clobber = None;
     for &writer in writers {
-        if aliases.may_clobber(func, cx, writer, &location) {
+        if aliases.may_clobber(expander.func, expander.cx, writer, &location)
+            && !keeps_its_distance(expander, id, load, writer)
+        {
             if clobber.is_some() {
                 return None;
             }
@@ -112,6 +113,27 @@ fn only_clobber(
         }
     }
     clobber
+}
+
+/// Whether `writer` is a store that moves in step with `load`, too far away for one step to make up.
+fn keeps_its_distance(expander: &mut Expander<'_>, id: Loop, load: Value, writer: Value) -> bool {
+    let Expander { ref func, cx, .. } = *expander;
+    if !is_plain_store(func, writer) {
+        return false;
+    }
+    let [stored, store_pointer] = func.unpack(writer);
+    let load_pointer = func.operand(load, 0);
+    let size = cx.store_size(func.ty(stored)).max(cx.store_size(func.ty(load)));
+    let mut scev = expander.scev();
+    if let Some(read) = scev.affine(load_pointer, id)
+        && let Some(written) = scev.affine(store_pointer, id)
+        && read.step == written.step
+        && let Some(step) = scev.as_signed(read.step)
+        && let Some(distance) = scev.offset_between(written.start, read.start)
+    {
+        return distance.unsigned_abs() >= step.unsigned_abs().saturating_add(size);
+    }
+    false
 }
 
 /// The first address of `load`, if it always reads exactly what `store` wrote one iteration before.

@@ -7,7 +7,8 @@
 //!
 //! That often leaves another induction variable, here `i`, dead. The new test is a new use of the
 //! variable that it reads, which therefore must not be poison. Either poison in it is already
-//! undefined behaviour by then, or it is an integer whose increment loses its wrap flags.
+//! undefined behaviour by then, or only the wrap flags of its increment could make it so, and they are
+//! dropped.
 //!
 //! Needs: loops, scalar evolution and uses. Changes no edge. Cost: a bounded amount per exit.
 //! Gives up on: variables without a constant step, and those that could wrap around to the limit
@@ -19,7 +20,7 @@ use gepard_analysis::scev::{Exit, Expr, Sign};
 use gepard_analysis::{Analyses, Loop, Uses, is_defined_at};
 use gepard_edit::expand::{Expander, InductionVariable};
 use gepard_edit::{Changed, Eagerness};
-use gepard_ir::{Builder, Context, Flags, Function, IntPredicate, Op, Target, Value};
+use gepard_ir::{BinOp, Builder, Context, Flags, Function, IntPredicate, Op, Target, Value};
 use smallvec::SmallVec;
 
 use crate::Scratch;
@@ -160,15 +161,15 @@ impl ExitPlanner<'_> {
 
     /// The induction variables that could decide an exit, the best first.
     fn candidates(
-        &self,
+        &mut self,
         exit: Exit,
         old_test: Value,
         ivs: &[InductionVariable],
     ) -> SmallVec<[InductionVariable; 4]> {
-        let func = &*self.expander.func;
-        let exprs = self.expander.exprs();
         let mut candidates: SmallVec<[InductionVariable; 4]> =
             ivs.iter().copied().filter(|&iv| self.can_decide_exit(iv, exit)).collect();
+        let func = &*self.expander.func;
+        let exprs = self.expander.exprs();
         candidates.sort_by_key(|&iv| {
             let starts_at_zero = exprs.as_signed(iv.affine.start) == Some(0);
             Reverse((self.has_other_users(iv, old_test), starts_at_zero, exprs.bits(iv.expr)))
@@ -189,7 +190,7 @@ impl ExitPlanner<'_> {
     }
 
     /// Whether `iv` fits a register, and takes no value twice before `exit` is taken.
-    fn can_decide_exit(&self, iv: InductionVariable, exit: Exit) -> bool {
+    fn can_decide_exit(&mut self, iv: InductionVariable, exit: Exit) -> bool {
         let exprs = self.expander.exprs();
         let bits = exprs.bits(iv.expr);
         if !exprs.ty(iv.expr).is_pointer() && !self.target.is_native_width(bits) {
@@ -198,7 +199,19 @@ impl ExitPlanner<'_> {
         let Some(step) = exprs.as_signed(iv.affine.step) else { return false };
         // Each factor of two in the step halves the number of values that the variable takes.
         let period = 1u128 << (bits - step.trailing_zeros());
-        exit.count.max.is_some_and(|max| u128::from(max) < period)
+        if exit.count.max.is_some_and(|max| u128::from(max) < period) {
+            return true;
+        }
+        // Flags rule out wrapping if poison would be undefined behaviour, as in an address. But they
+        // speak only of the iterations that really run, so nothing else may end the loop.
+        let Expander { ref func, cx, flow, .. } = self.expander;
+        let is_defined = is_defined_at(func, cx, flow, iv.phi, func.terminator(exit.block));
+        let id = iv.affine.in_loop;
+        let mut scev = self.expander.scev();
+        is_defined
+            && scev.exits(id).len() == 1
+            && scev.always_continues(id)
+            && !scev.promised_no_wrap(iv.phi, id).is_empty()
     }
 
     /// Whether `iv` is used by anything but its own increment and the old test.
@@ -222,7 +235,14 @@ impl ExitPlanner<'_> {
         let is_post_increment = func.block_of(branch) == Some(latch);
         let tested = if is_post_increment { iv.next } else { iv.phi };
         let may_be_poison = !is_defined_at(func, expander.cx, expander.flow, tested, branch);
-        if may_be_poison && !expander.is_poison_only_by_flags(iv) {
+        let steps_from_defined_phi = || {
+            matches!(func.op(iv.next), Op::Gep(_) | Op::Binary(BinOp::Add))
+                && func
+                    .operands(iv.next)
+                    .all(|operand| operand == iv.phi || func.as_int(operand).is_some())
+                && is_defined_at(func, expander.cx, expander.flow, iv.phi, branch)
+        };
+        if may_be_poison && !expander.is_poison_only_by_flags(iv) && !steps_from_defined_phi() {
             return None;
         }
 

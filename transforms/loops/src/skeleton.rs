@@ -23,6 +23,9 @@
 //! - Otherwise a *scalar epilogue is required*. The vector loop is given only iterations that
 //!   reach the back edge, and so take no exit. The scalar loop runs at least the last iteration,
 //!   takes whichever exit is due, and computes the values that are used after the loop.
+//!
+//! An *early exit* has no count, so the vector loop has to test it. If any lane would take it, the
+//! vector loop is abandoned, and the scalar loop repeats the iterations of that last round.
 
 use gepard_analysis::Flow;
 use gepard_analysis::scev::Sign;
@@ -114,7 +117,7 @@ fn exit_for_middle_block(func: &Function, flow: Flow<'_>, scalar: &CountedLoop) 
     let mut exit_edges = flow.loops.exit_edges(flow.cfg, scalar.id);
     let (exiting, exit) = exit_edges.next()?;
     let has_other_exits = exit_edges.next().is_some();
-    if exiting != scalar.latch || has_other_exits {
+    if exiting != scalar.latch || has_other_exits || !scalar.early_exits.is_empty() {
         return None;
     }
     // In LCSSA form, these phis are the only users of the loop's values.
@@ -140,6 +143,8 @@ pub struct Skeleton {
     pub middle_block: Block,
     /// How many scalar iterations are done when `vector.body` begins: `{0, +, group_size}`.
     pub index: Value,
+    /// An `i1` in `vector.body` that abandons the vector loop, if there are early exits.
+    pub takes_early_exit: Option<Value>,
     split: IterationSplit,
 }
 
@@ -157,7 +162,7 @@ impl Skeleton {
         let ty = func.ty(split.vector_trip_count);
         let zero = func.int(ty, 0);
         let index = Builder::at_end(func, cx, vector_body).phi(ty, &[(zero, vector_preheader)]);
-        Self { vector_preheader, vector_body, middle_block, index, split }
+        Self { vector_preheader, vector_body, middle_block, index, takes_early_exit: None, split }
     }
 
     /// Adds `scalar.ph` and all the branches.
@@ -214,7 +219,11 @@ impl Skeleton {
         builder.position = Position::End(self.vector_body);
         let step = builder.int(builder.func.ty(self.index), group_size.into());
         let next_index = builder.binary(BinOp::Add, Flags::NUW, self.index, step);
-        let continues = builder.icmp(IntPredicate::Ne, next_index, vector_trip_count);
+        let mut continues = builder.icmp(IntPredicate::Ne, next_index, vector_trip_count);
+        if let Some(takes_early_exit) = self.takes_early_exit {
+            let never = builder.int(Type::I1, 0);
+            continues = builder.select(takes_early_exit, never, continues);
+        }
         let latch_branch = builder.branch(continues, self.vector_body, self.middle_block);
         builder.func.add_incoming(self.index, next_index, self.vector_body);
 

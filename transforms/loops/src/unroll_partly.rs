@@ -15,7 +15,7 @@ use gepard_ir::{Builder, Context, Function, Op, Value};
 use smallvec::SmallVec;
 
 use crate::canonicalize::{invalidate_if_changed, prepare_loops};
-use crate::counted_loop::CountedLoop;
+use crate::counted_loop::{CountedLoop, Shape};
 use crate::lcssa::form_lcssa;
 use crate::skeleton::{IterationSplit, Skeleton};
 use crate::{Scratch, prefers_small_code};
@@ -77,7 +77,7 @@ fn plan(expander: &mut Expander<'_>, id: Loop, eagerness: Eagerness) -> Option<P
     }
     let is_forced = eagerness == Eagerness::Force || hints.contains(LoopHints::UNROLL);
     let max_size = if is_forced { u32::MAX } else { MAX_UNROLLED_SIZE / MIN_FACTOR };
-    let original = CountedLoop::of(expander, id, max_size)?;
+    let original = CountedLoop::of(expander, id, Shape::StraightLine, max_size)?;
     if !is_forced && !is_profitable(expander.func, expander.cx, &original) {
         return None;
     }

@@ -7,7 +7,10 @@
 //!
 //! The condition is frozen, since the loop might have exited before it branched on poison.
 //!
-//! Needs: loops. Invalidates: everything. Cost: linear; each innermost loop is copied at most once.
+//! A branch that leaves the loop, such as an invariant bounds check, is preferred. The copy in which
+//! it leaves is no longer a loop, so the loop may be larger, and several rounds may follow.
+//!
+//! Needs: loops. Invalidates: everything. Cost: linear, for each of a few rounds.
 //! Gives up on: large loops, and branches that some iterations do not reach.
 
 use gepard_analysis::{Analyses, Flow, Loop, is_defined_at};
@@ -26,7 +29,19 @@ use crate::queries::{copyable_size, is_inside};
 
 /// The largest loop that is copied, in instructions. In a larger one, a well-predicted branch costs
 /// too little to justify the copy.
-const MAX_LOOP_SIZE: u32 = 32;
+const MAX_LOOP_SIZE: u32 = 48;
+/// The same if the branch leaves the loop. Only what comes before the branch is left of the copy.
+const MAX_LOOP_SIZE_FOR_EXIT: u32 = 100;
+/// How many branches are taken out of one loop. Each round recomputes the analyses.
+const MAX_ROUNDS: usize = 4;
+
+/// Which branches a round looks for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Branches {
+    Any,
+    /// Doubling a loop again and again would take exponential space.
+    OnlyExits,
+}
 
 struct Unswitching {
     id: Loop,
@@ -35,17 +50,38 @@ struct Unswitching {
     branching: Block,
 }
 
-/// Unswitches one branch of each innermost loop.
+/// Unswitches the innermost loops.
 pub fn run(
     func: &mut Function,
     cx: &Context,
     analyses: &mut Analyses,
     eagerness: Eagerness,
 ) -> Changed {
+    let mut changed = Changed::NO;
+    let mut branches = Branches::Any;
+    for _ in 0..MAX_ROUNDS {
+        let in_this_round = run_round(func, cx, analyses, branches, eagerness);
+        if !in_this_round.any() {
+            break;
+        }
+        changed += in_this_round;
+        branches = Branches::OnlyExits;
+    }
+    changed
+}
+
+/// Unswitches one branch of each innermost loop.
+fn run_round(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    branches: Branches,
+    eagerness: Eagerness,
+) -> Changed {
     prepare_loops(func, cx, analyses);
     let flow = analyses.loops(func);
     let plans: Vec<_> =
-        flow.loops.iter().filter_map(|id| plan(func, cx, flow, id, eagerness)).collect();
+        flow.loops.iter().filter_map(|id| plan(func, cx, flow, id, branches, eagerness)).collect();
     if plans.is_empty() {
         return Changed::NO;
     }
@@ -65,6 +101,7 @@ fn plan(
     cx: &Context,
     flow: Flow<'_>,
     id: Loop,
+    branches: Branches,
     eagerness: Eagerness,
 ) -> Option<Unswitching> {
     let Flow { cfg, dom, loops } = flow;
@@ -75,10 +112,17 @@ fn plan(
     let preheader = jump_preheader(func, flow, id)?;
     let latch = loops.latch(cfg, id)?;
     // Only a branch that every iteration runs is sure to be worth the copy.
-    let branching = loops.blocks(id).iter().copied().find(|&block| {
+    let mut candidates = loops.blocks(id).iter().copied().filter(|&block| {
         has_invariant_branch(func, flow, id, block) && (is_forced || dom.dominates(block, latch))
-    })?;
-    let max_size = if is_forced { u32::MAX } else { MAX_LOOP_SIZE };
+    });
+    let is_exiting =
+        |&block: &Block| cfg.successors(block).iter().any(|&next| !loops.contains(id, next));
+    let (branching, max_size) = match candidates.clone().find(is_exiting) {
+        Some(exiting) => (exiting, MAX_LOOP_SIZE_FOR_EXIT),
+        None if branches == Branches::Any => (candidates.next()?, MAX_LOOP_SIZE),
+        None => return None,
+    };
+    let max_size = if is_forced { u32::MAX } else { max_size };
     copyable_size(func, cx, loops.blocks(id), max_size)?;
     Some(Unswitching { id, preheader, branching })
 }

@@ -122,10 +122,11 @@ impl IvUsers {
 /// evolution.
 fn header_phi_behind(expander: &Expander<'_>, inst: Value) -> Option<(Loop, Value)> {
     let func = &*expander.func;
-    let mut pending: SmallVec<[Value; 8]> = func.operands(inst).collect();
+    // Breadth first, so that a long invariant term does not use up the visits.
+    let mut pending: SmallVec<[Value; 16]> = func.operands(inst).collect();
     let mut deepest = None;
-    for _ in 0..MAX_PHI_SEARCH_VISITS {
-        let Some(value) = pending.pop() else { break };
+    for visit in 0..MAX_PHI_SEARCH_VISITS {
+        let Some(&value) = pending.get(visit) else { break };
         match func.op(value) {
             Op::Binary(_) | Op::Cast(_) => pending.extend(func.operands(value)),
             Op::Phi if func.ty(value).is_int() => {

@@ -21,7 +21,7 @@ use super::{IvUsers, header_phi_behind};
 
 /// The most instructions that the expansion of a widened value may take. Nearly all of them are
 /// invariant, so this trades a longer preheader for a shorter loop.
-const MAX_WIDENING_COST: u32 = 12;
+const MAX_WIDENING_COST: u32 = 32;
 /// A loop that has this many induction variables gets no more. Each expansion looks at all of them,
 /// so this bounds compile time.
 const MAX_INDUCTION_VARIABLES: usize = 64;

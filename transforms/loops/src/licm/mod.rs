@@ -209,12 +209,14 @@ impl Licm<'_> {
                 !writers.iter().any(|&writer| self.aliases.may_clobber(func, cx, writer, &location))
             }
             (Op::Call(..), Some(call)) => {
-                let only_reads = !func.has_side_effects(cx, inst)
+                let only_reads = !func.may_write(cx, inst)
+                    && !call.may_unwind()
                     && !call.has(Attr::Convergent)
                     && call.signature.bundles.is_empty();
-                only_reads
-                    && is_guaranteed
-                    && (writers.is_empty() || call.memory().overall().is_empty())
+                // A call that never returns must not get ahead of a write.
+                let ignores_writes =
+                    call.memory().overall().is_empty() && !func.has_side_effects(cx, inst);
+                only_reads && is_guaranteed && (writers.is_empty() || ignores_writes)
             }
             _ => is_guaranteed || func.is_speculatable(cx, inst),
         }

@@ -1,17 +1,17 @@
 //! Memory dependences and run-time checks, like LLVM's `LoopAccessAnalysis`.
 //!
-//! Take two accesses, at least one of them a store, and call them `earlier` and `later` by their
-//! order in the body. With a VF of 4 they run in a new order:
+//! Take two accesses, at least one of them a store, and call them `first` and `second` by their
+//! order in the vector body. With a VF of 4 they run in a new order:
 //!
 //! ```text
-//! scalar:  earlier(0) later(0) earlier(1) later(1) earlier(2) later(2) earlier(3) later(3)
-//! vector:  earlier(0..4) later(0..4)
+//! scalar:  first(0) second(0) first(1) second(1) first(2) second(2) first(3) second(3)
+//! vector:  first(0..4) second(0..4)
 //! ```
 //!
-//! Only `later(i)` and `earlier(i + d)` with `0 < d < VF` change places. So vectorizing is wrong
+//! Only `second(i)` and `first(i + d)` with `0 < d < VF` change places. So vectorizing is wrong
 //! only if those two touch the same memory: a *backward dependence* of distance `d`. In
 //! `a[i + 3] = a[i]` the distance is 3, and the VF can be 2 but not 4. In `a[i] = a[i + 3]` it is
-//! negative, and any VF will do.
+//! negative, and any VF will do. If the schedule has swapped the two, a distance of 0 is wrong too.
 //!
 //! The interleave count plays no role, because each part is emitted whole before the next.
 //!
@@ -22,6 +22,9 @@
 //! | has one stride, and an unknown distance | the distance is checked at run time |
 //! | has different strides | their address ranges are checked to be disjoint at run time |
 //!
+//! Neighbours such as `a[i - 1]`, `a[i]` and `a[i + 1]` share their checks. If there are still too many,
+//! each array gets one range for all its accesses, and only the ranges are checked.
+//!
 //! A load from an invariant address has stride 0, which no store has. So once the checks have
 //! passed no store of the loop writes that address, and the load can be done once, in `vector.ph`.
 
@@ -30,69 +33,115 @@ use gepard_analysis::{Alias, Aliases, Location};
 use gepard_edit::expand::Expander;
 use gepard_ir::{BinOp, Flags, IntPredicate, Value};
 
-use super::plan::{LoopAccess, VectorPlan};
-use crate::counted_loop::CountedLoop;
+use super::accesses::{Guard, LoopAccess};
+use super::plan::VectorPlan;
+use super::schedule::access_positions;
 use crate::queries::in_any_iteration;
 
-/// The most loads and stores in a loop. Every pair is compared, so this bounds compile time.
-const MAX_ACCESSES: usize = 32;
 /// The most run-time checks before a loop. It bounds the code growth, and the time lost when one
 /// fails.
-const MAX_RUNTIME_CHECKS: usize = 12;
+const MAX_RUNTIME_CHECKS: usize = 16;
+/// The most bytes between two accesses that share a check. The shared check is stricter by as much.
+const MAX_NEIGHBOUR_DISTANCE: u64 = 256;
 
 /// The conditions under which the accesses of a loop may be vectorized.
 pub struct Dependences {
     /// The largest VF that the distances known at compile time allow.
     pub max_safe_vf: u64,
     checks: Vec<RuntimeCheck>,
+    /// Whether some access may never happen, and so says nothing about its addresses.
+    has_conditional_access: bool,
+    granularity: Granularity,
 }
 
-/// A test before the loop that one pair of accesses has no short backward dependence.
+/// How exact the run-time checks are.
+#[derive(Clone, Copy, PartialEq)]
+enum Granularity {
+    Neighbours,
+    /// Fewer checks, which fail for a loop that works in place.
+    WholeArrays,
+}
+
+/// A test before the loop that some accesses have no short backward dependence.
 #[derive(Clone, Copy, PartialEq)]
 enum RuntimeCheck {
-    /// The later access is `bytes` ahead of the earlier, in the direction in which both move. That
-    /// must be at most 0, or at least a whole vector. LLVM calls this a difference check.
-    Distance { bytes: Expr, element_size: u64 },
-    /// All that one access touches must be disjoint from all that the other does.
+    /// LLVM calls this a difference check.
+    Distance(Lead),
+    /// All that some accesses touch must be disjoint from all that others do.
     Disjoint(AddressRange, AddressRange),
 }
 
-/// The bytes that an access touches in the whole loop.
+/// How far the second access of a pair is ahead of the first, in the direction in which both move.
+///
+/// They conflict only if `safe_up_to < bytes < (VF - 1) * stride + reach`.
+#[derive(Clone, Copy, PartialEq)]
+struct Lead {
+    bytes: Expr,
+    /// Without its sign.
+    stride: i64,
+    safe_up_to: i64,
+    reach: i64,
+}
+
+/// The bytes that some neighbouring accesses touch in the whole loop.
 #[derive(Clone, Copy, PartialEq)]
 struct AddressRange {
     low: Expr,
     /// One past the highest address.
     end: Expr,
+    /// Whether the accesses may not happen, so that the range need not lie within an object.
+    may_wrap: bool,
+}
+
+/// Two accesses, in the order of the vector body.
+#[derive(Clone, Copy)]
+struct Pair<'a> {
+    first: &'a LoopAccess,
+    second: &'a LoopAccess,
+    /// The least distance, in iterations, at which they change places.
+    least_distance: i64,
 }
 
 impl Dependences {
-    /// Compares all pairs of accesses. `None` if there are too many, or a pair cannot be checked.
+    /// Compares all pairs of accesses. `None` if they need too many checks, or cannot be checked.
     pub fn analyze(
         expander: &mut Expander<'_>,
         aliases: &mut Aliases,
         plan: &VectorPlan,
     ) -> Option<Self> {
-        if plan.accesses.len() > MAX_ACCESSES {
-            return None;
-        }
-        let mut dependences = Self { max_safe_vf: u64::MAX, checks: Vec::new() };
+        [Granularity::Neighbours, Granularity::WholeArrays]
+            .into_iter()
+            .find_map(|granularity| Self::with_granularity(expander, aliases, plan, granularity))
+    }
+
+    fn with_granularity(
+        expander: &mut Expander<'_>,
+        aliases: &mut Aliases,
+        plan: &VectorPlan,
+        granularity: Granularity,
+    ) -> Option<Self> {
+        let has_conditional_access =
+            plan.accesses.iter().any(|access| access.guard != Guard::Unconditional);
+        let mut dependences =
+            Self { max_safe_vf: u64::MAX, checks: Vec::new(), has_conditional_access, granularity };
+        let positions = access_positions(plan);
         // The accesses are listed in reverse program order.
-        for (position, later) in plan.accesses.iter().enumerate() {
-            for earlier in &plan.accesses[position + 1..] {
+        for (later_index, later) in plan.accesses.iter().enumerate() {
+            for (earlier_index, earlier) in plan.accesses.iter().enumerate().skip(later_index + 1) {
                 if !earlier.is_store && !later.is_store {
                     continue;
                 }
-                if !may_depend(expander, aliases, earlier, later)? {
-                    continue;
+                let pair = if positions[earlier_index] <= positions[later_index] {
+                    Pair { first: earlier, second: later, least_distance: 1 }
+                } else {
+                    Pair { first: later, second: earlier, least_distance: 0 }
+                };
+                if may_depend(expander, aliases, pair)? {
+                    dependences.add_pair(expander, plan, pair)?;
                 }
-                // Addresses in different address spaces cannot be compared.
-                if expander.exprs().ty(earlier.start) != expander.exprs().ty(later.start) {
-                    return None;
-                }
-                dependences.add_pair(expander, &plan.scalar, earlier, later);
             }
         }
-        (dependences.checks.len() <= MAX_RUNTIME_CHECKS).then_some(dependences)
+        Some(dependences)
     }
 
     pub fn check_count(&self) -> usize {
@@ -103,39 +152,59 @@ impl Dependences {
     fn add_pair(
         &mut self,
         expander: &mut Expander<'_>,
-        scalar: &CountedLoop,
-        earlier: &LoopAccess,
-        later: &LoopAccess,
-    ) {
-        if earlier.stride != later.stride {
-            let earlier_range = AddressRange::of(expander, scalar, earlier);
-            let later_range = AddressRange::of(expander, scalar, later);
-            self.add_check(RuntimeCheck::Disjoint(earlier_range, later_range));
-            return;
+        plan: &VectorPlan,
+        pair: Pair<'_>,
+    ) -> Option<()> {
+        let Pair { first, second, .. } = pair;
+        // Addresses in different address spaces cannot be compared.
+        if expander.exprs().ty(first.start) != expander.exprs().ty(second.start) {
+            return None;
         }
-        let element_size = later.stride.unsigned_abs();
-        let mut scev = expander.scev();
-        let difference = scev.sub(later.start, earlier.start);
-        let bytes = scev.scale(difference, later.stride.signum());
-        match scev.as_signed(bytes) {
-            // A forward dependence, or one within an iteration, keeps its order.
-            Some(..=0) => {}
-            Some(bytes) => self.max_safe_vf = self.max_safe_vf.min(bytes as u64 / element_size),
-            None => self.add_check(RuntimeCheck::Distance { bytes, element_size }),
+        let lead = (first.stride == second.stride).then(|| pair.lead(expander));
+        if let Some(lead) = lead
+            && let Some(bytes) = expander.exprs().as_signed(lead.bytes)
+        {
+            self.max_safe_vf = self.max_safe_vf.min(pair.max_safe_vf(lead, bytes));
+        } else if let Some(lead) = lead.filter(|_| self.granularity == Granularity::Neighbours) {
+            self.add_distance_check(expander, lead);
+        } else {
+            let a = AddressRange::of(expander, plan, first, self.granularity)?;
+            let b = AddressRange::of(expander, plan, second, self.granularity)?;
+            let is_new = !self.checks.contains(&RuntimeCheck::Disjoint(a, b))
+                && !self.checks.contains(&RuntimeCheck::Disjoint(b, a));
+            if is_new {
+                self.checks.push(RuntimeCheck::Disjoint(a, b));
+            }
         }
+        (self.checks.len() <= MAX_RUNTIME_CHECKS).then_some(())
     }
 
-    fn add_check(&mut self, check: RuntimeCheck) {
-        if !self.checks.contains(&check) {
-            self.checks.push(check);
+    /// Widens the check of a neighbouring pair if there is one.
+    fn add_distance_check(&mut self, expander: &Expander<'_>, new: Lead) {
+        for check in &mut self.checks {
+            if let RuntimeCheck::Distance(old) = check
+                && old.stride == new.stride
+                && let Some(offset) = expander.exprs().offset_between(new.bytes, old.bytes)
+                && offset.unsigned_abs() <= MAX_NEIGHBOUR_DISTANCE
+            {
+                old.safe_up_to = old.safe_up_to.min(new.safe_up_to - offset);
+                old.reach = old.reach.max(new.reach - offset);
+                return;
+            }
         }
+        self.checks.push(RuntimeCheck::Distance(new));
     }
 
     /// Emits the run-time checks before `at`. Returns whether all pass; `None` if there are none.
     pub fn expand_checks(&self, expander: &mut Expander<'_>, vf: u32, at: Value) -> Option<Value> {
         let mut results = Vec::new();
         for check in &self.checks {
-            results.push(check.expand(expander, vf, at));
+            let mut passes = check.expand(expander, vf, at);
+            // An address that is never used may be poison, which must not hide the other checks.
+            if self.has_conditional_access {
+                passes = expander.before(at).freeze(passes);
+            }
+            results.push(passes);
         }
         let (&first, others) = results.split_first()?;
         let mut all_pass = first;
@@ -146,38 +215,100 @@ impl Dependences {
     }
 }
 
-/// Whether alias analysis allows `earlier` to depend on what `later` did in a previous iteration.
-fn may_depend(
-    expander: &Expander<'_>,
-    aliases: &mut Aliases,
-    earlier: &LoopAccess,
-    later: &LoopAccess,
-) -> Option<bool> {
+/// Whether alias analysis allows the first access to depend on what the second did before it.
+fn may_depend(expander: &Expander<'_>, aliases: &mut Aliases, pair: Pair<'_>) -> Option<bool> {
     let func = &*expander.func;
     let cx = expander.cx;
-    let earlier_location = in_any_iteration(Location::of(func, cx, earlier.inst)?);
+    let first_location = in_any_iteration(Location::of(func, cx, pair.first.inst)?);
     // TBAA may be used to show that a load does not read what a store has written. It may not be
     // used to move a store up, since that store may give the memory a new type.
-    if !earlier.is_store {
-        return Some(aliases.may_clobber(func, cx, later.inst, &earlier_location));
+    if !pair.first.is_store {
+        return Some(aliases.may_clobber(func, cx, pair.second.inst, &first_location));
     }
-    let later_location = in_any_iteration(Location::of(func, cx, later.inst)?);
-    Some(aliases.alias(func, cx, &earlier_location, &later_location) != Alias::No)
+    let second_location = in_any_iteration(Location::of(func, cx, pair.second.inst)?);
+    Some(aliases.alias(func, cx, &first_location, &second_location) != Alias::No)
+}
+
+impl Pair<'_> {
+    /// For a pair with one stride.
+    fn lead(self, expander: &mut Expander<'_>) -> Lead {
+        let Self { first, second, least_distance } = self;
+        let mut scev = expander.scev();
+        let difference = scev.sub(second.start, first.start);
+        let bytes = scev.scale(difference, first.stride.signum());
+        // An access extends upwards from its address, whichever way the loop goes.
+        let (behind, ahead) =
+            if first.is_reverse() { (first.size, second.size) } else { (second.size, first.size) };
+        let stride = first.stride.abs();
+        let safe_up_to = least_distance * stride - behind as i64;
+        Lead { bytes, stride, safe_up_to, reach: ahead as i64 }
+    }
+
+    /// The least distance in iterations at which the pair conflicts, if its lead is `bytes`.
+    fn max_safe_vf(self, lead: Lead, bytes: i64) -> u64 {
+        if bytes <= lead.safe_up_to {
+            return u64::MAX;
+        }
+        // The least distance at which the first access reaches the second. With a stride that is
+        // larger than both, it may have stepped over it by then.
+        let distance = ((bytes - lead.reach).div_euclid(lead.stride) + 1).max(self.least_distance);
+        let advance = i128::from(distance - self.least_distance) * i128::from(lead.stride);
+        let has_stepped_over = i128::from(bytes) <= i128::from(lead.safe_up_to) + advance;
+        if has_stepped_over { u64::MAX } else { distance as u64 }
+    }
 }
 
 impl AddressRange {
-    /// The computation does not overflow, because no object wraps around the address space.
-    fn of(expander: &mut Expander<'_>, scalar: &CountedLoop, access: &LoopAccess) -> Self {
-        let element_size = expander.cx.store_size(access.element) as i64;
+    /// The range of `access` and of its neighbours.
+    ///
+    /// The computation does not overflow if the accesses happen, because no object wraps around the
+    /// address space. For one that may not happen, the count must show that it wraps at most once,
+    /// which is then tested.
+    fn of(
+        expander: &mut Expander<'_>,
+        plan: &VectorPlan,
+        access: &LoopAccess,
+        granularity: Granularity,
+    ) -> Option<Self> {
+        let scalar = &plan.scalar;
+        let max_distance = match granularity {
+            Granularity::Neighbours => MAX_NEIGHBOUR_DISTANCE,
+            Granularity::WholeArrays => u32::MAX.into(),
+        };
+        // Whether it may not happen, and no other access to its address does either.
+        let may_not_happen = |access: &LoopAccess| {
+            let mut same = plan.accesses.iter().filter(|other| other.has_address_of(access));
+            same.all(|other| other.guard != Guard::Unconditional)
+        };
+        let is_conditional = may_not_happen(access);
+        let mut lowest = 0;
+        let mut highest = access.size as i64;
+        for other in &plan.accesses {
+            if !is_conditional
+                && other.stride == access.stride
+                && let Some(offset) = expander.exprs().offset_between(other.start, access.start)
+                && offset.unsigned_abs() <= max_distance
+                && !may_not_happen(other)
+            {
+                lowest = lowest.min(offset);
+                highest = highest.max(offset + other.size as i64);
+            }
+        }
         let mut scev = expander.scev();
         let bits = scev.bits(access.start);
+        let span =
+            u128::from(scalar.max_backedge_taken_count) * access.stride.unsigned_abs() as u128;
+        if is_conditional && span >> (bits - 1) != 0 {
+            return None;
+        }
         let backedges =
             scev.extend_on_entry(Sign::Unsigned, scalar.backedge_taken_count, bits, scalar.id);
         let distance = scev.scale(backedges, access.stride);
         let first = access.start;
         let last = scev.add(first, distance);
         let (low, high) = if access.is_reverse() { (last, first) } else { (first, last) };
-        Self { low, end: scev.offset(high, element_size) }
+        let low = scev.offset(low, lowest);
+        Some(Self { low, end: scev.offset(high, highest), may_wrap: is_conditional })
     }
 }
 
@@ -185,15 +316,15 @@ impl RuntimeCheck {
     /// Emits an `i1` that is true if the check passes.
     fn expand(self, expander: &mut Expander<'_>, vf: u32, at: Value) -> Value {
         match self {
-            Self::Distance { bytes, element_size } => {
-                // `bytes <= 0 || bytes >= vector_size` is one unsigned comparison:
-                // `bytes - 1 >= vector_size - 1`.
-                let vector_size = u64::from(vf) * element_size;
-                let bytes_minus_one = expander.scev().offset(bytes, -1);
-                let bytes_minus_one = expander.expand(bytes_minus_one, at);
+            Self::Distance(Lead { bytes, stride, safe_up_to, reach }) => {
+                // Being outside an interval is one unsigned comparison.
+                let least_unsafe = safe_up_to + 1;
+                let next_safe = i64::from(vf - 1) * stride + reach;
+                let shifted = expander.scev().offset(bytes, -least_unsafe);
+                let shifted = expander.expand(shifted, at);
                 let mut builder = expander.before(at);
-                let limit = builder.int(builder.func.ty(bytes_minus_one), (vector_size - 1) as i64);
-                builder.icmp(IntPredicate::Uge, bytes_minus_one, limit)
+                let length = builder.int(builder.func.ty(shifted), next_safe - least_unsafe);
+                builder.icmp(IntPredicate::Uge, shifted, length)
             }
             Self::Disjoint(a, b) => {
                 let a_low = expander.expand(a.low, at);
@@ -203,7 +334,14 @@ impl RuntimeCheck {
                 let mut builder = expander.before(at);
                 let a_is_below = builder.icmp(IntPredicate::Ule, a_end, b_low);
                 let b_is_below = builder.icmp(IntPredicate::Ule, b_end, a_low);
-                builder.binary(BinOp::Or, Flags::NONE, a_is_below, b_is_below)
+                let mut passes = builder.binary(BinOp::Or, Flags::NONE, a_is_below, b_is_below);
+                for (range, low, end) in [(a, a_low, a_end), (b, b_low, b_end)] {
+                    if range.may_wrap {
+                        let ascends = builder.icmp(IntPredicate::Ule, low, end);
+                        passes = builder.binary(BinOp::And, Flags::NONE, passes, ascends);
+                    }
+                }
+                passes
             }
         }
     }

@@ -10,10 +10,14 @@
 //!
 //! | Step | Module | Question or task |
 //! |---|---|---|
-//! | 1 | `counted_loop` | Is the body straight-line code, with a known backedge-taken count? |
-//! | 2 | `legality` | Is each phi an induction or a reduction, and can each value be widened? |
+//! | 1 | `counted_loop` | Is it known on entry how many iterations the loop can do? |
+//! | 2 | `legality` | What is each phi, and can each value be widened? |
+//! |   | `predicates` | Under which conditions does each block run? |
+//! |   | `accesses` | How is each load and store done for a whole vector? |
+//! |   | `schedule` | In which order? |
 //! | 3 | `dependence` | What VF do the accesses allow, and with which run-time checks? |
-//! | 4 | `cost` | Which VF and IC, and is the vector loop cheaper? |
+//! | 4 | `narrowing` | Which integers could be computed in narrower lanes? |
+//! |   | `cost` | Which lanes, VF and IC, and is the vector loop cheaper? |
 //! | 5 | `preheader` | Emit the checks, the vector trip count and the start addresses. |
 //! | 6 | `widen` | Emit the vector loop, inside the control flow that `skeleton` makes. |
 //! | 7 | `widen` | Compute the resume values, with which the scalar loop goes on. |
@@ -54,16 +58,21 @@
 //!
 //! Needs: loops, scalar evolution and alias analysis. Invalidates: everything.
 //! Cost: linear, and quadratic in the accesses of a loop, which are capped.
-//! Gives up on: branches within the body, gathers and scatters, strided and masked accesses,
-//! vectors of pointers, first-order recurrences, and calls other than a few arithmetic intrinsics.
+//! Gives up on: switches, gathers and scatters, strides that are not constant, stores to invariant
+//! addresses, vectors of pointers, and calls other than arithmetic intrinsics. A loop with an early
+//! exit may only read, and only objects of known size.
 
+mod accesses;
 mod cost;
 mod dependence;
 mod division;
 mod legality;
+mod narrowing;
 mod plan;
+mod predicates;
 mod preheader;
 mod reduction;
+mod schedule;
 mod widen;
 
 use gepard_analysis::{Aliases, Analyses, Loop, LoopHints};
@@ -73,10 +82,11 @@ use gepard_ir::{Attr, Context, Function, Target};
 
 use self::cost::{CostModel, Factors};
 use self::dependence::Dependences;
+use self::narrowing::Narrowing;
 use self::plan::VectorPlan;
 use self::preheader::PreheaderValues;
 use crate::canonicalize::{invalidate_if_changed, prepare_loops};
-use crate::counted_loop::CountedLoop;
+use crate::counted_loop::{CountedLoop, Shape};
 use crate::lcssa::form_lcssa;
 use crate::skeleton::max_available_iterations;
 use crate::{Scratch, prefers_small_code};
@@ -88,6 +98,7 @@ const MAX_LOOP_SIZE: u32 = 200;
 struct Decision {
     plan: VectorPlan,
     dependences: Dependences,
+    narrowing: Narrowing,
     factors: Factors,
 }
 
@@ -139,7 +150,7 @@ pub fn run(
         preheaders.push(PreheaderValues::expand(&mut expander, decision));
     }
     for (decision, preheader) in decisions.iter().zip(&preheaders) {
-        widen::emit_vector_loop(func, cx, &decision.plan, decision.factors, preheader);
+        widen::emit_vector_loop(func, cx, decision, preheader);
     }
     let changed = invalidate_if_changed(analyses, Changed(decisions.len() as u32));
     scratch.clean_up_if_forced(func, cx, eagerness, changed)
@@ -159,10 +170,15 @@ fn decide(
     if hints.contains(LoopHints::NO_VECTORIZE) {
         return None;
     }
-    let scalar = CountedLoop::of(expander, id, MAX_LOOP_SIZE)?;
+    if !legality::has_only_widenable_effects(expander, id) {
+        return None;
+    }
+    let scalar = CountedLoop::of(expander, id, Shape::Branching, MAX_LOOP_SIZE)?;
     let plan = legality::plan_loop(expander, scalar)?;
     let dependences = Dependences::analyze(expander, aliases, &plan)?;
     let max_trip_count = max_available_iterations(expander.func, expander.flow, &plan.scalar);
-    let factors = cost_model.choose_factors(expander.func, &plan, &dependences, max_trip_count)?;
-    Some(Decision { plan, dependences, factors })
+    let narrowings = Narrowing::candidates(expander.func, expander.cx, &plan);
+    let (narrowing, factors) =
+        cost_model.choose(expander.func, &plan, narrowings, &dependences, max_trip_count)?;
+    Some(Decision { plan, dependences, narrowing, factors })
 }

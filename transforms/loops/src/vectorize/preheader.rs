@@ -30,7 +30,7 @@ pub struct StartAddress {
 
 impl PreheaderValues {
     pub fn expand(expander: &mut Expander<'_>, decision: &Decision) -> Self {
-        let Decision { plan, dependences, factors } = decision;
+        let Decision { plan, dependences, factors, .. } = decision;
         let at = expander.func.terminator(plan.scalar.preheader);
         let checks_pass = dependences.expand_checks(expander, factors.vf, at);
         let split =

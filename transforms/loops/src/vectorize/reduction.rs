@@ -11,11 +11,23 @@
 //!                v += <v[1], _, _, _>
 //!                sum = start + v[0]
 //! ```
+//!
+//! A phi that only remembers what a condition last selected is a reduction too:
+//!
+//! | Name | Scalar loop | Each lane keeps | In the end |
+//! |---|---|---|---|
+//! | any-of | `if (c) r = invariant` | whether it has selected | `or` |
+//! | find-last | `if (c) r = i` | the last `i` that it selected | the maximum, as `i` only rises |
 
-use gepard_ir::{BinOp, Builder, Constant, Flags, Function, Intrinsic, Op, Type, Value};
+use gepard_analysis::scev::Sign;
+use gepard_edit::expand::Expander;
+use gepard_ir::{
+    BinOp, Builder, Constant, Flags, Function, IntPredicate, Intrinsic, Op, Type, Value,
+};
 use smallvec::SmallVec;
 
 use crate::counted_loop::CountedLoop;
+use crate::queries::is_inside;
 
 /// The index of the addend among the operands of `llvm.fmuladd`, the first of which is the callee.
 const FMULADD_ADDEND: usize = 3;
@@ -28,6 +40,18 @@ pub struct Reduction {
     operation: ReductionOp,
     /// The fast-math flags that all operations of the chain have.
     flags: Flags,
+    /// What the chain chooses, if it is one `select` between that and the phi.
+    pub selection: Option<Selection>,
+}
+
+/// The value that an any-of or find-last reduction selects. A lane that has never selected still
+/// holds the identity.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Selection {
+    /// An invariant. The lanes select all ones in its place.
+    AnyOf(Value),
+    /// A rising induction variable that never equals the identity.
+    FindLast,
 }
 
 /// An associative and commutative operation.
@@ -38,14 +62,34 @@ enum ReductionOp {
 }
 
 impl Reduction {
-    /// Recognizes a reduction. Each instruction that depends on the phi must be one of these:
+    /// Recognizes a reduction.
+    pub fn of(expander: &mut Expander<'_>, scalar: &CountedLoop, phi: Value) -> Option<Self> {
+        let reduction = Self::of_arithmetic(expander.func, scalar, phi)
+            .or_else(|| Self::of_selection(expander, scalar, phi))?;
+        let func = &*expander.func;
+        let is_running = |value| value == phi || reduction.chain.contains(&value);
+        // The chain must lead back to its own phi, and neither to another nor to a branch.
+        if !reduction.chain.contains(&scalar.backedge_value(func, phi)) {
+            return None;
+        }
+        let other_phis = scalar.phis.iter().filter(|&&other| other != phi);
+        let carried = other_phis.map(|&other| scalar.backedge_value(func, other));
+        let conditions =
+            scalar.blocks.iter().flat_map(|&block| func.operands(func.terminator(block)));
+        if carried.chain(conditions).any(is_running) {
+            return None;
+        }
+        Some(reduction)
+    }
+
+    /// Each instruction that depends on the phi must be one of these:
     ///
     /// - the reduction's operation, on a running value and something that does not depend on the
     ///   phi;
-    /// - a `select` between two running values, which is what `if (c) sum += x` has become.
+    /// - a `select` or phi of running values, which is what `if (c) sum += x` has become.
     ///
     /// So nothing in the loop, such as a store or a comparison, can observe a running value.
-    pub fn of(func: &Function, scalar: &CountedLoop, phi: Value) -> Option<Self> {
+    fn of_arithmetic(func: &Function, scalar: &CountedLoop, phi: Value) -> Option<Self> {
         let mut chain: SmallVec<[Value; 4]> = SmallVec::new();
         let mut operation = None;
         let mut flags = Flags::FAST;
@@ -59,6 +103,7 @@ impl Reduction {
             match (func.op(inst), &*running_operands) {
                 (_, []) => continue,
                 (Op::Select, [1, 2]) => {}
+                (Op::Phi, running) if running.len() == func.operand_count(inst) => {}
                 (op, &[index]) => {
                     let this_operation = ReductionOp::of(op, index)?;
                     if operation.is_some_and(|earlier| earlier != this_operation) {
@@ -76,17 +121,34 @@ impl Reduction {
         if !func.ty(phi).is_int() && !flags.contains(Flags::REASSOC) {
             return None;
         }
-        // The chain must lead back to its own phi, and to no other.
-        if !chain.contains(&scalar.backedge_value(func, phi)) {
+        Some(Self { phi, chain, operation: operation?, flags, selection: None })
+    }
+
+    /// One `select` must be all that depends on the phi.
+    fn of_selection(expander: &mut Expander<'_>, scalar: &CountedLoop, phi: Value) -> Option<Self> {
+        let func = &*expander.func;
+        let select = scalar.backedge_value(func, phi);
+        if func.op(select) != Op::Select || !func.ty(phi).is_int() {
             return None;
         }
-        for &other_phi in scalar.phis.iter().filter(|&&other| other != phi) {
-            let carried = scalar.backedge_value(func, other_phi);
-            if carried == phi || chain.contains(&carried) {
+        let selected = match func.unpack(select) {
+            [_, kept, selected] | [_, selected, kept] if kept == phi => selected,
+            _ => return None,
+        };
+        let operands = scalar.body.iter().flat_map(|&inst| func.operands(inst));
+        if operands.filter(|&operand| operand == phi || operand == select).count() != 1 {
+            return None;
+        }
+        let (operation, selection) = if is_inside(func, expander.flow, scalar.id, selected) {
+            if !rises_above_least_integer(expander, scalar, selected) {
                 return None;
             }
-        }
-        Some(Self { phi, chain, operation: operation?, flags })
+            (ReductionOp::MinMax(Intrinsic::SMax), Selection::FindLast)
+        } else {
+            (ReductionOp::Binary(BinOp::Or), Selection::AnyOf(selected))
+        };
+        let chain = SmallVec::from_slice(&[select]);
+        Some(Self { phi, chain, operation, flags: Flags::NONE, selection: Some(selection) })
     }
 
     /// The constant of type `ty` that the operation can be applied with, and change nothing.
@@ -130,7 +192,16 @@ impl Reduction {
             half /= 2;
         }
         let all_lanes = builder.extract_lane(vector, 0);
-        self.combine(builder, start, all_lanes)
+        let Some(selection) = self.selection else {
+            return self.combine(builder, start, all_lanes);
+        };
+        let identity = builder.constant(self.identity(ty.scalar()));
+        let has_selected = builder.icmp(IntPredicate::Ne, all_lanes, identity);
+        let selected = match selection {
+            Selection::AnyOf(invariant) => invariant,
+            Selection::FindLast => all_lanes,
+        };
+        builder.select(has_selected, selected, start)
     }
 
     fn combine(&self, builder: &mut Builder<'_>, a: Value, b: Value) -> Value {
@@ -157,6 +228,22 @@ impl ReductionOp {
             _ => None,
         }
     }
+}
+
+/// Whether `value` grows with each iteration as a signed number, and starts above the least one.
+fn rises_above_least_integer(
+    expander: &mut Expander<'_>,
+    scalar: &CountedLoop,
+    value: Value,
+) -> bool {
+    let mut scev = expander.scev();
+    let Some(affine) = scev.affine(value, scalar.id) else { return false };
+    let Some(step @ 1..) = scev.as_signed(affine.step) else { return false };
+    let (least_start, greatest_start) =
+        scev.range_on_entry(affine.start, scalar.id).bounds(Sign::Signed);
+    let (least_integer, greatest_integer) = Sign::Signed.limits(scev.bits(affine.start));
+    let rise = i128::from(step) * i128::from(scalar.max_backedge_taken_count);
+    least_start > least_integer && rise <= greatest_integer - greatest_start
 }
 
 /// A `float` or a `double`.

@@ -144,6 +144,34 @@ fn a_pointer_that_may_be_poison_is_not_tested() {
     assert!(text.contains("icmp ne i32"), "{text}");
 }
 
+#[test]
+fn a_pointer_that_is_read_through_takes_over_from_a_counter_of_any_width() {
+    let walk = |ty: &str, flags: &str| {
+        format!(
+            "define void @f(ptr %begin, {ty} %n) {{
+             entry:
+               br label %loop
+             loop:
+               %i = phi {ty} [ 0, %entry ], [ %i.next, %loop ]
+               %p = phi ptr [ %begin, %entry ], [ %p.next, %loop ]
+               store i32 7, ptr %p, align 1
+               %p.next = getelementptr {flags} i8, ptr %p, i64 4
+               %i.next = add {ty} %i, 1
+               %more = icmp ne {ty} %i.next, %n
+               br i1 %more, label %loop, label %exit
+             exit:
+               ret void
+             }}"
+        )
+    };
+    for ty in ["i32", "i64"] {
+        let text = Lftr.fires(&walk(ty, "inbounds"));
+        assert!(text.contains("icmp ne ptr %p.next") && !text.contains("inbounds"), "{text}");
+    }
+    // Without the flag it could come round to its limit early.
+    Lftr.holds_back(&walk("i64", ""));
+}
+
 fn strided(stride: u32) -> String {
     counted(&format!(
         "%k = add i64 %i, %n

@@ -5,6 +5,7 @@ mod generated;
 mod induction_variables;
 mod memory;
 mod shape;
+mod vector_bodies;
 mod vectors;
 
 use std::cell::Cell;

@@ -188,3 +188,29 @@ fn a_load_does_not_outlive_the_memmove_that_changes_its_bytes() {
     ));
     assert!(text.contains("memmove") && !text.contains("load"), "{text}");
 }
+
+#[test]
+fn a_call_that_may_not_return_leaves_only_a_loop_that_writes_nothing() {
+    let calling = |before: &str| {
+        let body = format!("{before}\n%k = call i32 @same(i32 %x)\n%s.next = add i32 %s, %k");
+        counted(&body) + "\ndefine i32 @same(i32 %x) nounwind memory(none) { ret i32 %x }"
+    };
+    assert!(block(&Licm.fires(&calling("")), "entry").contains("call i32 @same"));
+    Licm.holds_back(&calling("store volatile i32 0, ptr %p, align 1"));
+}
+
+#[test]
+fn a_store_far_along_the_same_array_does_not_prevent_forwarding() {
+    let with_store_at = |element: i32| {
+        counted(&format!(
+            "%from = getelementptr i8, ptr %own, i64 %i
+             %far = getelementptr i8, ptr %from, i64 {element}
+             %to = getelementptr i8, ptr %from, i64 1
+             %v = load i8, ptr %from
+             store i8 %v, ptr %to
+             store i8 0, ptr %far"
+        ))
+    };
+    Forward.fires(&with_store_at(2));
+    Forward.holds_back(&with_store_at(1));
+}

@@ -241,3 +241,19 @@ fn an_outer_loop_does_not_inherit_the_promise_to_end() {
         assert!(text.contains("br i1 %stop"), "{text}");
     }
 }
+
+#[test]
+fn several_invariant_exits_leave_one_loop() {
+    let text = Unswitch.fires(&counted(
+        "br i1 %c, label %second, label %fail
+         second:
+         %fits = icmp ult i32 %x, 100
+         br i1 %fits, label %latch, label %fail
+         fail:
+         ret i32 -1
+         latch:",
+    ));
+    for label in ["loop", "second"] {
+        assert!(!crate::block(&text, label).contains("br i1"), "{text}");
+    }
+}

@@ -3,18 +3,25 @@
 //! The parts are emitted one after the other, each whole. In part `p`, lane `l` does scalar
 //! iteration `index + p * VF + l`.
 
+mod masks;
+mod memory;
+
 use gepard_edit::expand::advance;
-use gepard_edit::only_tbaa;
+use gepard_edit::lanes::{emit_lanewise, widened_operands};
 use gepard_ir::{
-    BinOp, Builder, CastOp, Constant, Context, Flags, Function, Op, Position, Type, Value,
+    BinOp, Builder, CastOp, Constant, Context, Flags, Function, Position, Type, Value,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::Decision;
 use super::cost::Factors;
-use super::plan::{HeaderPhi, LoopAccess, VectorPlan, WidenRecipe, widened_operands};
-use super::preheader::{PreheaderValues, StartAddress};
-use super::reduction::Reduction;
+use super::narrowing::{Narrowing, is_resize};
+use super::plan::{Blend, HeaderPhi, VectorPlan, WidenRecipe};
+use super::predicates::Predicate;
+use super::preheader::PreheaderValues;
+use super::reduction::{Reduction, Selection};
+use super::schedule::access_positions;
 use crate::skeleton::Skeleton;
 
 /// The vectors of partial results that one reduction has at the end of `vector.body`: one for each
@@ -25,25 +32,40 @@ type PartialResults = SmallVec<[Value; 2]>;
 pub fn emit_vector_loop(
     func: &mut Function,
     cx: &Context,
-    plan: &VectorPlan,
-    factors: Factors,
+    decision: &Decision,
     preheader: &PreheaderValues,
 ) {
-    let skeleton = Skeleton::create(func, cx, &plan.scalar, preheader.split);
+    let &Decision { ref plan, ref narrowing, factors, .. } = decision;
+    let mut skeleton = Skeleton::create(func, cx, &plan.scalar, preheader.split);
     let mut widener = Widener {
         builder: Builder::at_end(func, cx, skeleton.vector_body),
         plan,
+        narrowing,
         factors,
         preheader,
         skeleton: &skeleton,
+        positions: access_positions(plan),
         widened: FxHashMap::default(),
+        converted: FxHashMap::default(),
+        splats: FxHashMap::default(),
+        masks: FxHashMap::default(),
+        last_vectors: FxHashMap::default(),
+        hoisted_loads: FxHashMap::default(),
         pointers: FxHashMap::default(),
+        exiting_lanes: None,
     };
+    let recurrence_phis = widener.add_recurrence_phis();
     let mut partial_results = vec![PartialResults::new(); plan.reductions().count()];
     for part in 0..factors.interleave {
         widener.emit_part(part, &mut partial_results);
     }
-    let resume_values = widener.emit_resume_values(&partial_results);
+    for (phi, vector_phi) in recurrence_phis {
+        let last = widener.last_vectors[&phi];
+        widener.builder.func.add_incoming(vector_phi, last, skeleton.vector_body);
+    }
+    let takes_early_exit = widener.any_exiting_lane();
+    let resume_values = widener.emit_resume_values(&partial_results, takes_early_exit);
+    skeleton.takes_early_exit = takes_early_exit;
     skeleton.connect(func, cx, &plan.scalar, &resume_values);
 }
 
@@ -51,26 +73,46 @@ struct Widener<'a> {
     /// Appends to `vector.body`, except where a method says otherwise.
     builder: Builder<'a>,
     plan: &'a VectorPlan,
+    narrowing: &'a Narrowing,
     factors: Factors,
     preheader: &'a PreheaderValues,
     skeleton: &'a Skeleton,
-    /// The vector of each scalar value. Each part overwrites the entries of the part before it,
-    /// except for invariants, which all parts share.
+    /// For each access, the recipe at which it is emitted.
+    positions: Vec<usize>,
+    /// The vector of each scalar value of the loop. Each part overwrites the entries of the part
+    /// before it.
     widened: FxHashMap<Value, Value>,
+    /// The vectors of this part that have been brought to another lane type.
+    converted: FxHashMap<(Value, Type), Value>,
+    /// The vectors of invariants, by lane type. All parts share them.
+    splats: FxHashMap<(Value, Type), Value>,
+    /// The masks of this part.
+    masks: FxHashMap<Predicate, Value>,
+    /// For each first-order recurrence, the latest vector of the value that it carries.
+    last_vectors: FxHashMap<Value, Value>,
+    /// The copy in `vector.ph` of each load from an invariant address.
+    hoisted_loads: FxHashMap<Value, Value>,
     /// `base + index * stride`, by base and stride.
     pointers: FxHashMap<(Value, i64), Value>,
+    /// A mask of the lanes that take an early exit in any of the parts so far.
+    exiting_lanes: Option<Value>,
 }
 
 impl<'a> Widener<'a> {
     /// Emits one copy of the vector body, and adds its result for each reduction.
     fn emit_part(&mut self, part: u32, partial_results: &mut [PartialResults]) {
         let plan = self.plan;
+        self.converted.clear();
+        self.masks.clear();
         let mut accumulators: SmallVec<[Value; 2]> = SmallVec::new();
         for reduction in plan.reductions() {
             accumulators.push(self.add_accumulator(reduction));
         }
         for &(inst, recipe) in &plan.recipes {
             self.widen(inst, recipe, part);
+        }
+        for &taken in &plan.early_exits {
+            self.add_exiting_lanes(taken);
         }
         for (index, reduction) in plan.reductions().enumerate() {
             let scalar_result = plan.scalar.backedge_value(self.builder.func, reduction.phi);
@@ -92,11 +134,32 @@ impl<'a> Widener<'a> {
         phi
     }
 
+    /// Gives each first-order recurrence a vector phi, whose last lane begins as its start value.
+    /// Returns the scalar phis with those vector phis.
+    fn add_recurrence_phis(&mut self) -> SmallVec<[(Value, Value); 2]> {
+        let mut phis = SmallVec::new();
+        for &(phi, recipe) in &self.plan.recipes {
+            if let WidenRecipe::Splice { .. } = recipe {
+                let starts = self.splat(self.plan.scalar.start_value(self.builder.func, phi));
+                let ty = self.builder.func.ty(starts);
+                let vector_phi = self.builder.phi(ty, &[(starts, self.skeleton.vector_preheader)]);
+                self.last_vectors.insert(phi, vector_phi);
+                phis.push((phi, vector_phi));
+            }
+        }
+        phis
+    }
+
     /// Emits one recipe for one part.
     fn widen(&mut self, inst: Value, recipe: WidenRecipe, part: u32) {
         self.builder.location = self.builder.func.location(inst);
         let vector = match recipe {
-            WidenRecipe::Lanewise => self.widen_lanewise(inst),
+            WidenRecipe::Lanewise => {
+                match self.plan.reduction_with(inst).and_then(|reduction| reduction.selection) {
+                    Some(selection) => self.widen_selection(inst, selection),
+                    None => self.widen_lanewise(inst),
+                }
+            }
             WidenRecipe::Division(division) => {
                 let dividend = self.vector_of(self.builder.func.operand(inst, 0));
                 division.emit(&mut self.builder, dividend)
@@ -108,18 +171,9 @@ impl<'a> Widener<'a> {
                 let previous_part = self.widened[&inst];
                 self.add_constant(previous_part, step.wrapping_mul(self.factors.vf.into()))
             }
-            WidenRecipe::Memory(index) => {
-                let access = &self.plan.accesses[index];
-                let start = self.preheader.start_addresses[index];
-                if !access.is_invariant() {
-                    self.widen_consecutive_access(access, start, part)
-                } else if part == 0 {
-                    self.hoist_invariant_load(access, start)
-                } else {
-                    // All parts share the first one's vector.
-                    return;
-                }
-            }
+            WidenRecipe::Blend(index) => self.blend(inst, &self.plan.blends[index]),
+            WidenRecipe::Splice { previous } => self.splice(inst, previous),
+            WidenRecipe::Memory(index) => return self.widen_access(index, part),
         };
         self.widened.insert(inst, vector);
     }
@@ -128,23 +182,20 @@ impl<'a> Widener<'a> {
         let mut operands: SmallVec<[Value; 3]> =
             widened_operands(self.builder.func, inst).collect();
         for operand in &mut operands {
-            *operand = self.vector_of(*operand);
+            *operand = self.operand_of(inst, *operand);
         }
         let func = &*self.builder.func;
-        let ty = self.vector_type(func.ty(inst));
+        let op = self.narrowing.op(func, inst);
+        let ty = self.vector_type(self.narrowing.lane_type(func, inst));
+        if is_resize(op) && func.ty(operands[0]) == ty {
+            return operands[0];
+        }
         let mut flags = func.flags(inst);
         // A reduction now runs in another order, in which it may wrap where it did not before.
-        if self.plan.is_in_reduction(inst) {
+        if self.plan.reduction_with(inst).is_some() || !self.narrowing.is_empty() {
             flags &= Flags::FAST;
         }
-        let Op::Intrinsic(intrinsic, ..) = func.op(inst) else {
-            return self.builder.inst(func.op(inst), ty, flags, &operands);
-        };
-        // After the callee and the widened arguments come those that stay scalar.
-        operands.extend(func.operands(inst).skip(1 + operands.len()));
-        let call = self.builder.intrinsic(intrinsic, ty, &operands);
-        self.builder.func.set_flags(call, flags);
-        call
+        emit_lanewise(&mut self.builder, op, ty, flags, &operands)
     }
 
     /// A vector phi that starts at `<start, start + step, start + 2 * step, ...>`.
@@ -165,75 +216,53 @@ impl<'a> Widener<'a> {
         phi
     }
 
-    /// Loads once, in `vector.ph`. The dependence analysis has made sure that no store of the loop
-    /// writes this address.
-    fn hoist_invariant_load(&mut self, access: &LoopAccess, start: StartAddress) -> Value {
-        let scalar = self.in_vector_preheader(|builder| {
-            let pointer = builder.offset(Flags::NONE, start.base, start.offset);
-            builder.inst(builder.func.op(access.inst), access.element, Flags::NONE, &[pointer])
-        });
-        self.splat(scalar)
-    }
-
-    /// One wide load or store for the VF iterations of a part. It keeps the scalar alignment.
-    fn widen_consecutive_access(
-        &mut self,
-        access: &LoopAccess,
-        start: StartAddress,
-        part: u32,
-    ) -> Value {
-        // The vector begins at the lowest address, which for a reverse access is the last
-        // iteration's.
+    /// The vector of a first-order recurrence. For a VF of 4 that is `<before[3], previous[0],
+    /// previous[1], previous[2]>`, where `before` is the vector that `previous` had last.
+    fn splice(&mut self, phi: Value, previous: Value) -> Value {
+        let current = self.vector_of(previous);
+        let before = self.last_vectors.insert(phi, current).expect("it starts as a vector phi");
         let vf = self.factors.vf;
-        let lowest_iteration = if access.is_reverse() { part * vf + vf - 1 } else { part * vf };
-        let offset = start.offset + access.stride * i64::from(lowest_iteration);
-        let pointer = self.pointer_at_index(start.base, access.stride);
-        let pointer = self.builder.offset(Flags::NONE, pointer, offset);
-
-        let op = self.builder.func.op(access.inst);
-        let wide_access = if access.is_store {
-            let value = self.vector_of(self.builder.func.operand(access.inst, 0));
-            let value = self.reverse_if_needed(value, access);
-            self.builder.inst(op, Type::VOID, Flags::NONE, &[value, pointer])
-        } else {
-            self.builder.inst(op, self.vector_type(access.element), Flags::NONE, &[pointer])
-        };
-        let tbaa = only_tbaa(self.builder.cx, self.builder.func.attachments(access.inst));
-        self.builder.func.set_attachments(wide_access, tbaa);
-        if access.is_store { wide_access } else { self.reverse_if_needed(wide_access, access) }
+        let mask: SmallVec<[_; 32]> = (vf - 1..2 * vf - 1).map(Some).collect();
+        self.builder.shuffle(before, current, &mask)
     }
 
-    /// `base + index * stride`, which is computed once in each vector iteration.
-    fn pointer_at_index(&mut self, base: Value, stride: i64) -> Value {
-        if let Some(&pointer) = self.pointers.get(&(base, stride)) {
-            return pointer;
+    fn blend(&mut self, phi: Value, blend: &Blend) -> Value {
+        let mut result = self.operand_of(phi, blend.otherwise);
+        for &(predicate, value) in &blend.choices {
+            let chosen = self.operand_of(phi, value);
+            result = self.select_by(predicate, chosen, result);
         }
-        let builder = &mut self.builder;
-        let index_type = builder.cx.layout().index_type(builder.func.ty(base));
-        let mut index = builder.resize(CastOp::ZExt, self.skeleton.index, index_type);
-        if stride < 0 {
-            let zero = builder.int(index_type, 0);
-            index = builder.binary(BinOp::Sub, Flags::NONE, zero, index);
-        }
-        let element = builder.cx.array_type(Type::I8, stride.unsigned_abs());
-        let pointer = builder.gep(element, Flags::NONE, base, &[index]);
-        self.pointers.insert((base, stride), pointer);
-        pointer
+        result
     }
 
-    fn reverse_if_needed(&mut self, vector: Value, access: &LoopAccess) -> Value {
-        if !self.plan.needs_lane_reversal(access) {
-            return vector;
+    /// The step of an any-of or find-last reduction.
+    fn widen_selection(&mut self, select: Value, selection: Selection) -> Value {
+        let mut operands: [Value; 3] = self.builder.func.unpack(select);
+        for operand in &mut operands {
+            *operand = if selection == Selection::AnyOf(*operand) {
+                let ty = self.vector_type(self.builder.func.ty(select));
+                self.builder.int(ty, -1)
+            } else {
+                self.vector_of(*operand)
+            };
         }
-        let mask: SmallVec<[_; 32]> = (0..self.factors.vf).rev().map(Some).collect();
-        let poison = self.builder.func.poison(self.builder.func.ty(vector));
-        self.builder.shuffle(vector, poison, &mask)
+        // In the scalar loop, a later selection would make up for a poison one.
+        let condition = self.builder.freeze(operands[0]);
+        self.builder.select(condition, operands[1], operands[2])
     }
 
     /// Emits in `middle.block` the value that each header phi of the scalar loop has after the
     /// vector loop's iterations.
-    fn emit_resume_values(mut self, partial_results: &[PartialResults]) -> SmallVec<[Value; 4]> {
+    fn emit_resume_values(
+        mut self,
+        partial_results: &[PartialResults],
+        takes_early_exit: Option<Value>,
+    ) -> SmallVec<[Value; 4]> {
         self.builder.position = Position::End(self.skeleton.middle_block);
+        let mut iterations = self.preheader.split.vector_trip_count;
+        if let Some(takes_early_exit) = takes_early_exit {
+            iterations = self.builder.select(takes_early_exit, self.skeleton.index, iterations);
+        }
         let plan = self.plan;
         let mut partial_results = partial_results.iter();
         let mut resume_values = SmallVec::new();
@@ -241,7 +270,10 @@ impl<'a> Widener<'a> {
             let start = plan.scalar.start_value(self.builder.func, phi);
             let resume_value = match kind {
                 HeaderPhi::Induction { step } => {
-                    self.induction_resume_value(start, self.preheader.invariants[step])
+                    self.induction_after(iterations, start, self.preheader.invariants[step])
+                }
+                HeaderPhi::Recurrence => {
+                    self.builder.extract_lane(self.last_vectors[&phi], self.factors.vf - 1)
                 }
                 HeaderPhi::Reduction(reduction) => {
                     let parts = partial_results.next().expect("each reduction has its results");
@@ -253,10 +285,9 @@ impl<'a> Widener<'a> {
         resume_values
     }
 
-    /// `start + vector_trip_count * step`.
-    fn induction_resume_value(&mut self, start: Value, step: Value) -> Value {
+    /// `start + iterations * step`.
+    fn induction_after(&mut self, iterations: Value, start: Value, step: Value) -> Value {
         let builder = &mut self.builder;
-        let iterations = self.preheader.split.vector_trip_count;
         let mut distance = builder.resize(CastOp::ZExt, iterations, builder.func.ty(step));
         if builder.func.as_int(step) != Some(1) {
             distance = builder.binary(BinOp::Mul, Flags::NONE, distance, step);
@@ -267,14 +298,45 @@ impl<'a> Widener<'a> {
         advance(builder, start, distance)
     }
 
-    /// The vector of an operand. Recipes are in program order, so an operand that has no vector yet
-    /// is loop-invariant, and is splatted.
+    /// The vector of a value, in lanes of its own type.
     fn vector_of(&mut self, scalar: Value) -> Value {
-        if let Some(&vector) = self.widened.get(&scalar) {
+        self.vector_in_lanes(scalar, self.builder.func.ty(scalar))
+    }
+
+    /// The vector of an operand, in the lanes that its user wants.
+    fn operand_of(&mut self, user: Value, operand: Value) -> Value {
+        self.vector_in_lanes(operand, self.narrowing.operand_type(self.builder.func, user, operand))
+    }
+
+    /// Recipes come after their inputs, so a value that has no vector yet is loop-invariant, and is
+    /// splatted.
+    fn vector_in_lanes(&mut self, scalar: Value, lane_type: Type) -> Value {
+        let Some(&vector) = self.widened.get(&scalar) else {
+            return self.invariant_in_lanes(scalar, lane_type);
+        };
+        let Some(cast) = self.narrowing.conversion(self.builder.func, scalar, lane_type) else {
             return vector;
+        };
+        let ty = self.vector_type(lane_type);
+        let builder = &mut self.builder;
+        *self.converted.entry((scalar, lane_type)).or_insert_with(|| builder.cast(cast, vector, ty))
+    }
+
+    fn invariant_in_lanes(&mut self, invariant: Value, lane_type: Type) -> Value {
+        if let Some(&splat) = self.splats.get(&(invariant, lane_type)) {
+            return splat;
         }
-        let splat = self.splat(scalar);
-        self.widened.insert(scalar, splat);
+        // An invariant load has been replaced by one in `vector.ph`.
+        let scalar = self.hoisted_loads.get(&invariant).copied().unwrap_or(invariant);
+        let lane = if self.builder.func.ty(scalar) == lane_type {
+            scalar
+        } else if let Some(number) = self.builder.func.as_signed(scalar) {
+            self.builder.int(lane_type, number)
+        } else {
+            self.in_vector_preheader(|builder| builder.cast(CastOp::Trunc, scalar, lane_type))
+        };
+        let splat = self.splat(lane);
+        self.splats.insert((invariant, lane_type), splat);
         splat
     }
 
