@@ -3,6 +3,10 @@
 //! A run of function passes takes one function through all of them while it is in cache. A run that
 //! reaches a bottom-up pass visits callees first from there on.
 
+use gepard_analysis::Analyses;
+use gepard_ir::Function;
+use gepard_sccp::sccp::may_find_loop_constants;
+
 /// How hard to optimize.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -14,22 +18,35 @@ pub enum Level {
     O2,
 }
 
+/// A cheap look at a function, which says whether a pass may pay.
+pub(crate) type Filter = fn(&Function, &mut Analyses) -> bool;
+
 /// A pass in a level's list.
 #[derive(Clone, Copy)]
 pub(crate) struct ScheduledPass {
     pub name: &'static str,
     /// The passes of which one must have changed the function; empty to run regardless.
     pub triggers: &'static [&'static str],
+    pub filter: Option<Filter>,
 }
 
 const fn always(name: &'static str) -> ScheduledPass {
-    ScheduledPass { name, triggers: &[] }
+    ScheduledPass { name, triggers: &[], filter: None }
+}
+
+/// Runs only on a function that passes the filter.
+const fn when(filter: Filter, name: &'static str) -> ScheduledPass {
+    ScheduledPass { name, triggers: &[], filter: Some(filter) }
+}
+
+fn has_loops(func: &Function, analyses: &mut Analyses) -> bool {
+    !analyses.loops(func).loops.is_empty()
 }
 
 /// Runs only on a function that one of `triggers` has changed in this stage, since `name` last had
 /// its turn there.
 const fn after(triggers: &'static [&'static str], name: &'static str) -> ScheduledPass {
-    ScheduledPass { name, triggers }
+    ScheduledPass { name, triggers, filter: None }
 }
 
 pub(crate) fn schedule(level: Level) -> Vec<ScheduledPass> {
@@ -53,7 +70,12 @@ const CLEAN: &[ScheduledPass] =
 /// many times.
 const INLINE: &[ScheduledPass] = &[
     always("library-attributes"),
+    always("constant-globals"),
     always("inline"),
+    after(&["inline"], "sroa"),
+    after(&["inline"], "early-simplify"),
+    // For the calls that have just become direct.
+    after(&["inline"], "inline"),
     after(&["inline"], "sroa"),
     after(&["inline"], "early-simplify"),
     after(&["inline"], "jump-threading"),
@@ -76,21 +98,33 @@ const FINISH: &[ScheduledPass] = &[
     after(&["jump-threading"], "sroa"),
     always("switch-to-table"),
     always("if-convert"),
-    after(&["jump-threading"], "sccp"),
+    when(has_loops, "early-simplify"),
+    when(may_find_loop_constants, "sccp"),
     always("loop-rotate"),
     always("licm"),
+    always("loop-unswitch"),
     always("indvars"),
     always("loop-idiom"),
     after(&["indvars", "loop-idiom"], "loop-deletion"),
     always("loop-unroll"),
-    after(&["loop-unroll"], "simplify"),
+    after(&["loop-unroll"], "early-simplify"),
     after(&["loop-unroll"], "sroa"),
-    after(&["loop-unroll"], "licm"),
+    always("gvn"),
+    always("simplify"),
+    always("dse"),
+    after(&["loop-unroll", "loop-unswitch", "indvars", "gvn"], "licm"),
     always("loop-forward"),
     always("loop-vectorize"),
+    always("slp-vectorize"),
+    after(&["slp-vectorize"], "dce"),
+    after(&["slp-vectorize"], "licm"),
+    always("loop-unroll-partial"),
+    after(&["loop-vectorize", "loop-unroll-partial"], "simplify"),
     always("loop-reduce"),
     always("lftr"),
-    always("simplify"),
+    after(&["loop-reduce"], "simplify"),
+    after(&["dse", "licm", "loop-forward", "lftr"], "dce"),
+    always("simplify-cfg"),
     always("load-combine"),
     always("sink"),
     always("reassociate"),

@@ -132,6 +132,13 @@ pub static PASSES: &[Pass] = &[
             gepard_scalar::reassociate::run(func, cx, w.eagerness, &mut w.scalar)
         }),
     },
+    Pass {
+        name: "slp-vectorize",
+        summary: "do alike operations of straight-line code at once in vector lanes",
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::slp::run(func, cx, &mut w.analyses, w.target, w.eagerness, &mut w.scalar)
+        }),
+    },
     // gepard-sccp
     Pass {
         name: "sccp",

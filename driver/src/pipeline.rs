@@ -2,7 +2,7 @@
 
 use gepard_edit::Eagerness;
 
-use crate::levels::{self, Level, ScheduledPass};
+use crate::levels::{self, Filter, Level, ScheduledPass};
 use crate::{Error, Pass, Run};
 
 /// A set of steps, with one bit for each position in their stage.
@@ -27,6 +27,7 @@ pub(crate) struct Step {
     pub pass: &'static Pass,
     /// The earlier steps of which one must have changed the function; `None` to run regardless.
     pub triggers: Option<StepSet>,
+    pub filter: Option<Filter>,
 }
 
 impl Step {
@@ -89,8 +90,9 @@ impl Pipeline {
 
     pub(crate) fn of_schedule(schedule: &[ScheduledPass]) -> Self {
         let mut pipeline = Self::default();
-        for &ScheduledPass { name, triggers } in schedule {
-            pipeline.add(Pass::named(name).expect("levels name passes of the table"), triggers);
+        for &ScheduledPass { name, triggers, filter } in schedule {
+            let pass = Pass::named(name).expect("levels name passes of the table");
+            pipeline.add(pass, triggers, filter);
         }
         pipeline
     }
@@ -118,17 +120,17 @@ impl Pipeline {
 
     /// Adds a pass at the end: one of the table's, or one's own.
     pub fn push(&mut self, pass: &'static Pass) {
-        self.add(pass, &[]);
+        self.add(pass, &[], None);
     }
 
     /// Extends the last stage if that can run the pass, and otherwise opens a new one.
-    fn add(&mut self, pass: &'static Pass, triggers: &[&str]) {
-        let step = Step { pass, triggers: None };
+    fn add(&mut self, pass: &'static Pass, triggers: &[&str], filter: Option<Filter>) {
+        let step = Step { pass, triggers: None, filter };
         match (self.stages.last_mut(), pass.run) {
             (Some(Stage::Functions(steps)), Run::Function(_))
             | (Some(Stage::BottomUp(steps)), Run::Function(_) | Run::BottomUp(_)) => {
                 let triggers = trigger_steps(steps, pass, triggers);
-                steps.push(Step { pass, triggers });
+                steps.push(Step { triggers, ..step });
             }
             (Some(Stage::Functions(steps)), Run::Prune) => {
                 let stage = Stage::Needed(std::mem::take(steps), pass);

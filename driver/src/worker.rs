@@ -72,10 +72,15 @@ impl<'a> Worker<'a> {
         }
         let mut fired = StepSet::default();
         let at_start = current.function().revision();
-        for (position, &Step { pass, triggers }) in steps.iter().enumerate() {
+        for (position, &Step { pass, triggers, filter }) in steps.iter().enumerate() {
             let is_due = triggers.is_none_or(|triggers| triggers.intersects(fired));
             // A bottom-up pass still sees an `optnone` function, for its `alwaysinline` calls.
             if !is_due || (is_optnone && matches!(pass.run, Run::Function(_))) {
+                continue;
+            }
+            if filter
+                .is_some_and(|may_pay| !may_pay(current.function(), &mut self.workspace.analyses))
+            {
                 continue;
             }
             let turn = self.next_turn(pass, || format!("@{}", cx.display_name(symbol)));

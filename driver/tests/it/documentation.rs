@@ -126,3 +126,21 @@ fn every_pass_that_changes_the_text_has_an_example() {
         |name: &&str| *name != "compact" && examples.iter().all(|example| example.pass != *name);
     assert_eq!(PASSES.iter().map(|pass| pass.name).filter(is_missing).collect::<Vec<_>>(), [""; 0]);
 }
+
+#[test]
+fn each_pass_is_in_a_level_or_says_whom_it_serves() {
+    let page = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
+    let section = page.split("### Passes outside the levels").nth(1).unwrap();
+    let rows = section.lines().take_while(|line| !line.starts_with('#'));
+    let first_cells = rows.filter_map(|row| row.split('|').nth(1));
+    let mut listed: Vec<&str> =
+        first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+
+    let levels = [Level::O1, Level::O2].map(Pipeline::for_level);
+    let is_outside =
+        |&name: &&str| levels.iter().flat_map(Pipeline::passes).all(|pass| pass.name != name);
+    let mut outside: Vec<&str> = PASSES.iter().map(|pass| pass.name).filter(is_outside).collect();
+    listed.sort_unstable();
+    outside.sort_unstable();
+    assert_eq!(listed, outside);
+}

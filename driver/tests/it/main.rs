@@ -12,6 +12,7 @@ mod inspection;
 mod intrinsics;
 mod jit;
 mod limits;
+mod optimizer;
 mod repository;
 mod run;
 mod tutorial;

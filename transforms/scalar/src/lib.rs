@@ -18,6 +18,7 @@ pub mod reassociate;
 pub mod simplify;
 pub mod simplify_cfg;
 pub mod sink;
+pub mod slp;
 pub mod sroa;
 pub mod switch_to_table;
 pub mod tail_recursion;

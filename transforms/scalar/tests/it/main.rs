@@ -3,10 +3,12 @@
 
 mod aliasing;
 mod attributes;
+mod bounds_checks;
 mod control;
 mod memory;
 mod object_sizes;
 mod simplify;
+mod slp;
 mod sroa;
 mod strict;
 mod tail_calls;

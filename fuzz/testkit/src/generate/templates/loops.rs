@@ -101,7 +101,7 @@ const SPREAD: i64 = 4;
 /// So many random progressions are tried for one that ends in time, before the template gives up.
 const ATTEMPTS: usize = 12;
 /// How many elements an array has beyond one for each trip, so that accesses can be shifted.
-const SPARE_ELEMENTS: u64 = 3;
+pub const SPARE_ELEMENTS: u64 = 3;
 
 impl Progression {
     fn random(g: &mut Generator) -> Self {
@@ -274,7 +274,7 @@ fn element_of(g: &mut Generator, region: Region, ty: Ty, index: Val, trips: u64)
 }
 
 /// Element `index` of an array whose elements have `stride` bytes.
-fn element_at(g: &mut Generator, array: Region, stride: u64, index: Val) -> Region {
+pub fn element_at(g: &mut Generator, array: Region, stride: u64, index: Val) -> Region {
     let base = g.element("inbounds", array.base, stride, index);
     Region { base, size: stride, align: array.align_at(stride), ..array }
 }

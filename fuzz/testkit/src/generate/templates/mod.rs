@@ -27,6 +27,7 @@ mod effective_types;
 mod fast_math;
 mod floats;
 mod geps;
+mod kernels;
 mod library;
 mod long_jumps;
 mod loops;
@@ -83,6 +84,7 @@ pub fn all() -> impl Iterator<Item = &'static Template> {
         fast_math::TEMPLATES,
         floats::TEMPLATES,
         geps::TEMPLATES,
+        kernels::TEMPLATES,
         library::TEMPLATES,
         long_jumps::TEMPLATES,
         loops::TEMPLATES,
