@@ -3,7 +3,8 @@
 //! A run of function passes takes one function through all of them while it is in cache. A run that
 //! reaches a bottom-up pass visits callees first from there on.
 
-use gepard_analysis::Analyses;
+use gepard_analysis::{Analyses, Flow};
+use gepard_edit::cfg::never_returns;
 use gepard_ir::Function;
 use gepard_sccp::sccp::may_find_loop_constants;
 
@@ -39,8 +40,12 @@ const fn when(filter: Filter, name: &'static str) -> ScheduledPass {
     ScheduledPass { name, triggers: &[], filter: Some(filter) }
 }
 
-fn has_loops(func: &Function, analyses: &mut Analyses) -> bool {
-    !analyses.loops(func).loops.is_empty()
+/// Whether a loop has an exit that never returns, as a failed bounds check does. Once the loop is
+/// rotated, its own test no longer dominates the check.
+fn has_checks_in_loops(func: &Function, analyses: &mut Analyses) -> bool {
+    let Flow { cfg, loops, .. } = analyses.loops(func);
+    let is_check = |block| cfg.successors(block).iter().any(|&next| never_returns(func, next));
+    loops.order().iter().any(|&block| loops.loop_of(block).is_some() && is_check(block))
 }
 
 /// Runs only on a function that one of `triggers` has changed in this stage, since `name` last had
@@ -88,8 +93,8 @@ const INLINE: &[ScheduledPass] = &[
 
 /// Once on each function that is left, directly before its code is generated.
 ///
-/// The loop passes stand together to share their analyses, and leave their dead code to the
-/// `simplify` after them.
+/// The loop passes stand in two groups, each of which shares its analyses. The `simplify` between them
+/// leaves nothing trivial for the vectorizers to stumble over.
 const FINISH: &[ScheduledPass] = &[
     always("dead-arguments"),
     always("library-calls"),
@@ -98,7 +103,7 @@ const FINISH: &[ScheduledPass] = &[
     after(&["jump-threading"], "sroa"),
     always("switch-to-table"),
     always("if-convert"),
-    when(has_loops, "early-simplify"),
+    when(has_checks_in_loops, "early-simplify"),
     when(may_find_loop_constants, "sccp"),
     always("loop-rotate"),
     always("licm"),
@@ -112,18 +117,17 @@ const FINISH: &[ScheduledPass] = &[
     always("gvn"),
     always("simplify"),
     always("dse"),
-    after(&["loop-unroll", "loop-unswitch", "indvars", "gvn"], "licm"),
+    after(&["loop-unroll", "loop-unswitch"], "licm"),
     always("loop-forward"),
     always("loop-vectorize"),
     always("slp-vectorize"),
     after(&["slp-vectorize"], "dce"),
     after(&["slp-vectorize"], "licm"),
+    after(&["loop-vectorize"], "simplify"),
     always("loop-unroll-partial"),
-    after(&["loop-vectorize", "loop-unroll-partial"], "simplify"),
     always("loop-reduce"),
     always("lftr"),
-    after(&["loop-reduce"], "simplify"),
-    after(&["dse", "licm", "loop-forward", "lftr"], "dce"),
+    after(&["dse", "loop-forward", "loop-unroll-partial", "loop-reduce", "lftr"], "dce"),
     always("simplify-cfg"),
     always("load-combine"),
     always("sink"),

@@ -384,6 +384,19 @@ fn a_dead_counter_is_not_computed_from_a_variable_that_wraps() {
 }
 
 #[test]
+fn a_write_that_may_be_to_a_variable_of_a_caller_is_done_before_a_call() {
+    let ir = "define void @f(ptr %p) {
+          store i32 1, ptr %p
+          store i32 2, ptr %p
+          call void @use(i32 0) nounwind willreturn memory(inaccessiblemem: readwrite)
+          store i32 3, ptr %p
+          ret void
+        }";
+    let text = optimized("dse", ir);
+    assert!(!text.contains("store i32 1") && text.contains("store i32 2"), "{text}");
+}
+
+#[test]
 fn a_variable_is_hidden_while_a_loop_keeps_its_memory_in_a_register() {
     let ir = "define void @f(i32 %n) {
         entry:

@@ -207,6 +207,8 @@ struct Describer<'a> {
     /// The function itself, two nested blocks, and a function that is inlined in the outer one.
     scopes: [Scope; 4],
     /// How many variables and labels there are so far.
+    /// Whether the current function has a jump buffer, whose bytes then depend on its `alloca`s.
+    stores_stack_pointer: bool,
     names: u32,
     /// The variables that values are assigned to, by size in bytes and number.
     variables: HashMap<(u64, u64), Variable>,
@@ -231,6 +233,7 @@ impl<'a> Describer<'a> {
             random,
             scopes: [top, outer, inner, inlined],
             names: 0,
+            stores_stack_pointer: false,
             variables: HashMap::new(),
         }
     }
@@ -238,6 +241,7 @@ impl<'a> Describer<'a> {
     fn describe(&mut self, func: &mut Function) {
         let record_percent = self.random.pick(RECORD_PERCENTS);
         let cfg = Cfg::new(func);
+        self.stores_stack_pointer = func.calls_builtin_setjmp(self.cx);
         for block in func.blocks().collect::<Vec<_>>() {
             self.describe_block(func, block, record_percent);
             let is_latch = cfg.is_reachable(block)
@@ -267,7 +271,7 @@ impl<'a> Describer<'a> {
             if func.op(inst) != Op::Phi && !func.op(inst).is_pad() {
                 for value in waiting.drain(..) {
                     let size = func.static_alloca_size(self.cx, value).filter(|&size| size > 0);
-                    if let Some(size) = size {
+                    if let Some(size) = size.filter(|_| !self.stores_stack_pointer) {
                         let record = self.declaration(value, size);
                         func.add_debug_record(inst, record);
                     } else if self.random.chance(record_percent) {

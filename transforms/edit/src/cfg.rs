@@ -278,3 +278,11 @@ pub fn retain_blocks(func: &mut Function, is_live: impl Fn(Block) -> bool) -> Ch
     }
     Changed(dead.len() as u32)
 }
+
+/// Whether a block ends the function without returning, as a panic, an abort or a rethrow does.
+pub fn never_returns(func: &Function, block: Block) -> bool {
+    let is_dead_end =
+        |block| matches!(func.op(func.terminator(block)), Op::Unreachable | Op::Resume);
+    let is_invoke = matches!(func.op(func.terminator(block)), Op::Invoke(_));
+    is_dead_end(block) || (is_invoke && is_dead_end(func.successors(block)[0]))
+}

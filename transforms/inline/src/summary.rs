@@ -1,5 +1,6 @@
 //! What is computed once for each function that might be inlined, and shared by all its calls.
 
+use gepard_edit::cfg::never_returns;
 use gepard_edit::size::inst_size;
 use gepard_ir::{
     Attr, Block, Cfg, Context, DomTree, EntityRef, Function, Intrinsic, Op, Tail, Type, Value,
@@ -181,11 +182,7 @@ pub(crate) fn is_indirect_call(func: &Function, inst: Value) -> bool {
 
 /// Whether a block runs only on the way to a panic, an abort or an exception.
 pub(crate) fn is_cold_block(func: &Function, block: Block) -> bool {
-    let never_returns =
-        |block| matches!(func.op(func.terminator(block)), Op::Unreachable | Op::Resume);
-    let invokes_noreturn = matches!(func.op(func.terminator(block)), Op::Invoke(_))
-        && never_returns(func.successors(block)[0]);
-    never_returns(block) || invokes_noreturn || func.op(func.first_non_phi(block)).is_pad()
+    never_returns(func, block) || func.op(func.first_non_phi(block)).is_pad()
 }
 
 /// The recursion is bounded, because the reader limits how deeply types nest.

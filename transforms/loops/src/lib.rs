@@ -37,8 +37,8 @@ pub mod vectorize;
 
 use gepard_analysis::scev::Scev;
 use gepard_analysis::{Aliases, Uses};
-use gepard_edit::{Changed, Eagerness, dead};
-use gepard_ir::{Attr, Context, Function};
+use gepard_edit::{Changed, Eagerness, Rewriter, dead};
+use gepard_ir::{Attr, Context, EntityRef, Function, Value};
 
 /// Memory that the passes reuse from one function to the next.
 #[derive(Default)]
@@ -63,6 +63,17 @@ impl Scratch {
             dead::remove_dead_code(func, cx, &mut self.dead);
         }
         changed
+    }
+}
+
+/// Folds the instructions that a pass has added, which are those from `first_new` on. After the last
+/// passes of a level, that is much cheaper than simplifying the whole function.
+fn fold_new_instructions(func: &mut Function, cx: &Context, first_new: usize) {
+    let mut rewriter = Rewriter::new(func, cx);
+    for inst in (first_new..rewriter.func.value_bound()).map(Value::new) {
+        if rewriter.func.block_of(inst).is_some() {
+            rewriter.simplify(inst);
+        }
     }
 }
 

@@ -27,9 +27,9 @@ use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{AddressMode, BinOp, Context, Flags, Function, Op, Target, Value};
 use smallvec::SmallVec;
 
-use crate::Scratch;
 use crate::canonicalize::prepare_loops;
 use crate::queries::{accessed_type, is_inside, loop_insts};
+use crate::{Scratch, fold_new_instructions};
 
 /// The most groups in a loop that is rewritten. Each takes a register, and more would spill.
 const MAX_GROUPS: usize = 10;
@@ -66,6 +66,7 @@ pub fn run(
 ) -> Changed {
     prepare_loops(func, cx, analyses);
     let flow = analyses.loops(func);
+    let first_new = func.value_bound();
     let mut expander = Expander::new(func, cx, flow, &mut scratch.scev);
     let mut changed = Changed::NO;
     let mut has_new_pointers = false;
@@ -90,6 +91,9 @@ pub fn run(
             rewrite_addresses(&mut expander, group);
             changed.bump();
         }
+    }
+    if eagerness == Eagerness::Profitable {
+        fold_new_instructions(func, cx, first_new);
     }
     // LFTR can move an exit test to a new pointer only once the old addresses are gone.
     if has_new_pointers || (changed.any() && eagerness == Eagerness::Force) {

@@ -17,8 +17,9 @@ use smallvec::SmallVec;
 use crate::canonicalize::{invalidate_if_changed, prepare_loops};
 use crate::counted_loop::{CountedLoop, Shape};
 use crate::lcssa::form_lcssa;
+use crate::queries::loop_insts;
 use crate::skeleton::{IterationSplit, Skeleton};
-use crate::{Scratch, prefers_small_code};
+use crate::{Scratch, fold_new_instructions, prefers_small_code};
 
 /// The most instructions in the unrolled body. In a larger one the loop overhead is already minor.
 const MAX_UNROLLED_SIZE: u32 = 32;
@@ -29,6 +30,8 @@ const MAX_FACTOR: u32 = 4;
 /// A loop that cannot take its back edge this often would spend too much of its time in the
 /// remainder loop.
 const MIN_BACKEDGE_TAKEN_COUNT: u64 = 16;
+/// The most blocks of a function in which a loop that is in no other is unrolled.
+const MAX_BLOCKS_AROUND_LONE_LOOP: usize = 24;
 
 struct PartialUnrolling {
     original: CountedLoop,
@@ -59,12 +62,16 @@ pub fn run(
     let plans: Vec<PartialUnrolling> =
         chosen.iter().filter_map(|&id| plan(&mut expander, id, eagerness)).collect();
 
+    let first_new = expander.func.value_bound();
     let mut splits = Vec::new();
     for plan in &plans {
         splits.push(IterationSplit::expand(&mut expander, &plan.original, plan.factor, None));
     }
     for (plan, split) in plans.iter().zip(splits) {
         unroll(func, cx, plan, split);
+    }
+    if eagerness == Eagerness::Profitable {
+        fold_new_instructions(func, cx, first_new);
     }
     let changed = invalidate_if_changed(analyses, Changed(plans.len() as u32));
     scratch.clean_up_if_forced(func, cx, eagerness, changed)
@@ -77,8 +84,11 @@ fn plan(expander: &mut Expander<'_>, id: Loop, eagerness: Eagerness) -> Option<P
     }
     let is_forced = eagerness == Eagerness::Force || hints.contains(LoopHints::UNROLL);
     let max_size = if is_forced { u32::MAX } else { MAX_UNROLLED_SIZE / MIN_FACTOR };
+    if !is_forced && !may_be_hot(expander, id) {
+        return None;
+    }
     let original = CountedLoop::of(expander, id, Shape::StraightLine, max_size)?;
-    if !is_forced && !is_profitable(expander.func, expander.cx, &original) {
+    if !is_forced && original.max_backedge_taken_count < MIN_BACKEDGE_TAKEN_COUNT {
         return None;
     }
     let mut scev = expander.scev();
@@ -91,11 +101,15 @@ fn plan(expander: &mut Expander<'_>, id: Loop, eagerness: Eagerness) -> Option<P
     Some(PartialUnrolling { original, factor: 1 << max_factor.ilog2(), steps })
 }
 
-fn is_profitable(func: &Function, cx: &Context, original: &CountedLoop) -> bool {
-    let has_calls = original.body.iter().any(|&inst| matches!(func.op(inst), Op::Call(..)));
-    !has_calls
-        && original.max_backedge_taken_count >= MIN_BACKEDGE_TAKEN_COUNT
+/// A quick test, which needs no scalar evolution. A loop that is in no other is taken to be a minor
+/// part of a large function.
+fn may_be_hot(expander: &Expander<'_>, id: Loop) -> bool {
+    let Expander { ref func, cx, flow, .. } = *expander;
+    let is_minor = flow.loops.depth(id) == 1 && flow.cfg.rpo().len() > MAX_BLOCKS_AROUND_LONE_LOOP;
+    flow.loops.is_innermost(id)
+        && !is_minor
         && !prefers_small_code(func, cx)
+        && !loop_insts(func, flow, id).any(|inst| matches!(func.op(inst), Op::Call(..)))
 }
 
 fn unroll(func: &mut Function, cx: &Context, plan: &PartialUnrolling, split: IterationSplit) {

@@ -18,7 +18,7 @@ use std::ops::Range;
 
 use gepard_analysis::{Aliases, Analyses, Location, UnderlyingObject};
 use gepard_edit::Changed;
-use gepard_edit::debug::MemoryVariables;
+use gepard_edit::debug::{MemoryVariables, may_lag_across_calls};
 use gepard_ir::{
     Attachments, Block, Context, EntityRef, Function, Intrinsic, ModRef, Op, Value, refill,
 };
@@ -169,6 +169,9 @@ fn step_backward(
     // If it unwinds or exits, the later writes do not happen, and all but the stack stays visible.
     if !dead.is_empty() && !func.always_continues(cx, inst) {
         dead.retain(|entry| matches!(entry.object, UnderlyingObject::Stack(_)));
+    }
+    if matches!(func.op(inst), Op::Call(..) | Op::Invoke(_)) {
+        dead.retain(|entry| may_lag_across_calls(func, cx, entry.location.pointer));
     }
     if !dead.is_empty() && func.memory_access(cx, inst).contains(ModRef::READ) {
         dead.retain(|entry| !aliases.may_read(func, cx, inst, &entry.location));

@@ -35,14 +35,19 @@ pub fn run(
     apply_ranges(func, cx, analyses, &facts)
 }
 
-/// A cheap look for what only an optimistic analysis can find: a loop that starts with a constant,
-/// and then only chooses between values.
+/// A cheap look for what only an optimistic analysis can find: a phi of a loop that starts with
+/// a constant, and whose next value is chosen by comparing it with a constant.
 pub fn may_find_loop_constants(func: &Function, analyses: &mut Analyses) -> bool {
     let loops = analyses.loops(func).loops;
-    let is_choice = |value| matches!(func.op(value), Op::Phi | Op::Select);
     let may_be_constant = |phi| {
-        func.operands(phi).any(|value| func.is_constant(value))
-            && func.operands(phi).all(|value| func.is_constant(value) || is_choice(value))
+        let mut selects = func.operands(phi).filter(|&next| func.op(next) == Op::Select);
+        selects.any(|select| {
+            let condition = func.operand(select, 0);
+            matches!(func.op(condition), Op::ICmp(_))
+                && func.operand(condition, 0) == phi
+                && func.is_constant(func.operand(condition, 1))
+                && func.operands(phi).any(|start| func.is_constant(start))
+        })
     };
     loops.iter().any(|id| func.phis(loops.header(id)).any(may_be_constant))
 }

@@ -1,7 +1,7 @@
 //! Variables that live in memory, while that memory is out of date.
 
 use gepard_analysis::{Base, underlying_base};
-use gepard_ir::{Context, DebugArg, DebugKind, DebugRecord, Function, Value};
+use gepard_ir::{Context, DebugArg, DebugKind, DebugRecord, Function, Op, Value};
 use rustc_hash::FxHashMap;
 
 /// Hides variables from debuggers while a pass keeps their memory from being written as the source
@@ -91,6 +91,18 @@ impl MemoryVariables {
 
     fn records_of(&self, object: Value) -> &[DebugRecord] {
         self.by_object.as_ref().and_then(|all| all.get(&object)).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// Whether a write through `pointer` may be dropped or delayed although a call comes first.
+///
+/// A debugger that stops in the callee shows the variables of every frame, and any pointer might lead
+/// to one. Only this function's allocas can be hidden; globals are known to lag. The answer is the same
+/// without debug information, which must not change the code.
+pub fn may_lag_across_calls(func: &Function, cx: &Context, pointer: Value) -> bool {
+    match underlying_base(func, cx, pointer) {
+        Base::Global(_) => true,
+        Base::Value(object) => matches!(func.op(object), Op::Alloca { .. }),
     }
 }
 

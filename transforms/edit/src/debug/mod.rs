@@ -10,7 +10,7 @@ mod tidy;
 
 use gepard_ir::{Block, DebugRecord, Function, Value};
 
-pub use self::memory::MemoryVariables;
+pub use self::memory::{MemoryVariables, may_lag_across_calls};
 pub use self::tidy::tidy_records;
 use crate::clone::CloneMap;
 

@@ -14,7 +14,7 @@ use std::iter::successors;
 
 use gepard_analysis::{Flow, Location, Loop};
 use gepard_edit::cfg::{can_split_edge, split_edge};
-use gepard_edit::debug::MemoryVariables;
+use gepard_edit::debug::{MemoryVariables, may_lag_across_calls};
 use gepard_edit::ssa::SsaRepair;
 use gepard_edit::{Changed, only_tbaa};
 use gepard_ir::{
@@ -238,6 +238,8 @@ impl Licm<'_> {
         if exits.is_empty()
             || exits.len() > MAX_EXITS
             || self.effects.has_implicit_exits(self.flow, id)
+            || (self.effects.has_calls(self.flow, id)
+                && !may_lag_across_calls(self.func, self.cx, location.pointer))
         {
             return None;
         }

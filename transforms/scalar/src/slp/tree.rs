@@ -2,6 +2,7 @@
 //! really a graph.
 
 use gepard_analysis::{Address, Location};
+use gepard_edit::debug::may_lag_across_calls;
 use gepard_edit::lanes::{is_lane_type, is_lanewise, widened_operands};
 use gepard_ir::{BinOp, Block, Function, Intrinsic, ModRef, Op, Value};
 use rustc_hash::FxHashMap;
@@ -280,6 +281,8 @@ impl Vectorizer<'_> {
                 let aliases = &mut *self.aliases;
                 let is_barrier = if are_stores {
                     !func.always_continues(cx, inst)
+                        || (matches!(func.op(inst), Op::Call(..))
+                            && !may_lag_across_calls(func, cx, func.operand(last, 1)))
                         || passed
                             .iter()
                             .any(|place| !aliases.access(func, cx, inst, place).is_empty())
