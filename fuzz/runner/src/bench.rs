@@ -74,7 +74,7 @@ impl Bench {
             Kind::Abi => with_c::check::<abi::LoweredSignature>(self, cases),
             Kind::Structs => with_c::check::<front_end::Prototype>(self, cases),
             Kind::Stepping => Ok(cases.iter().map(|case| stepping::check(self, case)).collect()),
-            Kind::Linking | Kind::InlineAssembly | Kind::StrictFloats => {
+            Kind::Linking | Kind::InlineAssembly | Kind::StrictFloats | Kind::CLoops => {
                 Ok(cases.iter().map(|case| programs::check(self, case)).collect())
             }
         }

@@ -44,10 +44,12 @@ pub enum Kind {
     InlineAssembly,
     /// So does one that prints its floating-point results and exceptions in each rounding mode.
     StrictFloats,
+    /// So does one of loops and straight-line code over arrays.
+    CLoops,
 }
 
 /// How each kind is written in a [`Check`].
-const KIND_NAMES: [(Kind, &str); 17] = [
+const KIND_NAMES: [(Kind, &str); 18] = [
     (Kind::RoundTrip, "round-trip"),
     (Kind::Reader, "reader"),
     (Kind::Refine, "refine"),
@@ -65,6 +67,7 @@ const KIND_NAMES: [(Kind, &str); 17] = [
     (Kind::Linking, "linking"),
     (Kind::InlineAssembly, "inline-assembly"),
     (Kind::StrictFloats, "strict-floats"),
+    (Kind::CLoops, "c-loops"),
 ];
 
 impl Kind {
@@ -88,6 +91,7 @@ impl Kind {
                 | Self::Linking
                 | Self::InlineAssembly
                 | Self::StrictFloats
+                | Self::CLoops
         )
     }
 }

@@ -88,6 +88,7 @@ impl Property {
             new("stepping", Kind::Stepping, 6, 1, OneOf(&["O2", "O2", "O2", "O1"])),
             new("inline-assembly", Kind::InlineAssembly, 8, 1, PassChoice::None),
             new("strict-floats", Kind::StrictFloats, 8, 1, PassChoice::None),
+            new("c-loops", Kind::CLoops, 10, 1, PassChoice::None),
         ];
         for pass in PASSES.iter() {
             all.push(new(pass.name, Kind::Refine, 1, 4, One(pass)));
@@ -111,7 +112,7 @@ impl Property {
             Kind::LlvmVerifier => &[host::OPT],
             Kind::Linking => &programs::linking::TOOLS,
             Kind::Stepping => &stepping::TOOLS,
-            Kind::InlineAssembly | Kind::StrictFloats => &[host::CLANG],
+            Kind::InlineAssembly | Kind::StrictFloats | Kind::CLoops => &[host::CLANG],
             _ => &[],
         };
         needed.iter().copied().find(|tool| !host::is_installed(tool))
@@ -226,6 +227,7 @@ impl Property {
             Kind::InlineAssembly => programs::inline_assembly::generate(random),
             Kind::Stepping => stepping::generate(random),
             Kind::StrictFloats => programs::strict_floats::generate(random),
+            Kind::CLoops => programs::c_loops::generate(random),
             Kind::Reader => {
                 let sound = generate(profile, random.word()).to_string();
                 return text::mutate(sound.as_bytes(), random);

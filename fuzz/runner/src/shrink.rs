@@ -16,7 +16,7 @@ pub fn shrink(bench: &Bench, case: Case, failure: Failure) -> Counterexample {
         Kind::Expectations => shrinker.drop_paragraphs(),
         // Each attempt takes seconds, and the failure names the line and the variable.
         Kind::Stepping => {}
-        Kind::Linking | Kind::InlineAssembly | Kind::StrictFloats => {
+        Kind::Linking | Kind::InlineAssembly | Kind::StrictFloats | Kind::CLoops => {
             shrinker.drop_passes();
             shrinker.drop_paragraphs();
             shrinker.drop_lines();

@@ -168,7 +168,8 @@ impl Effects<'_> {
         let func = self.func;
         self.returns = true;
         let Some(result) = func.operands(ret).next() else { return };
-        if func.op(result) == Op::Phi {
+        // Many returns could share a phi of another block, and each would walk all its operands.
+        if func.op(result) == Op::Phi && func.block_of(result) == func.block_of(ret) {
             for incoming in func.operands(result) {
                 self.results = self.results.with(func, incoming);
             }

@@ -122,6 +122,11 @@ fn strict_floating_point_rounds_and_raises_as_under_clang() {
 }
 
 #[test]
+fn loops_over_arrays_compute_what_they_do_under_clang() {
+    check(3, |property| property.kind == Kind::CLoops);
+}
+
+#[test]
 fn the_interpreter_agrees_with_lli() {
     check(48, |property| property.kind == Kind::Lli);
 }

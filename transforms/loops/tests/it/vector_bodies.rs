@@ -205,6 +205,15 @@ fn a_selection_is_a_reduction_if_it_is_invariant_or_rises() {
     Vectorize.holds_back(&selecting("%v"));
 }
 
+#[test]
+fn a_selected_value_may_be_its_own_condition() {
+    let ir = counted("%flag.next = select i1 %c, i1 %c, i1 %flag")
+        .replace("%s = phi", "%flag = phi i1 [ true, %entry ], [ %flag.next, %latch ]\n%s = phi")
+        .replace("ret i32 %s.next", "%result = zext i1 %flag.next to i32\nret i32 %result");
+    let body = vector_body(&Vectorize.fires(&ir));
+    assert!(body.contains("freeze <4 x i1> %"), "{body}");
+}
+
 /// Bytes that are promoted to `%wide`, and whose `%result` is stored as a byte.
 fn promoted(body: &str) -> String {
     counted(&format!(

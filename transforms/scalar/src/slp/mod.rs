@@ -17,15 +17,15 @@
 //! The scalars that are left dead are for `dce` to remove.
 //!
 //! Needs: loops, users and alias analysis. Keeps every edge. Cost: linear, since trees and the
-//! distances that accesses move are capped. Gives up on: pointers, bundles that span blocks, and
-//! numbers of lanes that are no power of two.
+//! distances that accesses move are capped. Gives up on: pointers, `freeze`, bundles that span
+//! blocks, and numbers of lanes that are no power of two.
 
 mod cost;
 mod emit;
 mod seeds;
 mod tree;
 
-use gepard_analysis::{Aliases, Analyses, Loops, Uses};
+use gepard_analysis::{Aliases, Analyses, Cfg, Loops, Uses};
 use gepard_edit::debug::MemoryVariables;
 use gepard_edit::lanes::lane_bits;
 use gepard_edit::{Changed, Eagerness};
@@ -66,8 +66,10 @@ pub fn run(
         return Changed::NO;
     }
     scratch.aliases.begin_editing(func);
+    let flow = analyses.loops(func);
     let mut vectorizer = Vectorizer {
-        loops: analyses.loops(func).loops,
+        cfg: flow.cfg,
+        loops: flow.loops,
         uses: Uses::new(func),
         order: number_instructions(func),
         func,
@@ -106,6 +108,7 @@ struct Vectorizer<'a> {
     target: &'a dyn Target,
     processor: &'a Processor,
     eagerness: Eagerness,
+    cfg: &'a Cfg,
     loops: &'a Loops,
     aliases: &'a mut Aliases,
     /// The users before any tree was emitted. One that is missing only keeps a scalar alive.

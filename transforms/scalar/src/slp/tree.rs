@@ -19,6 +19,8 @@ const MAX_NODES: usize = 96;
 const MAX_DISTANCE_PER_LANE: usize = 96;
 /// The most operands of a phi that is vectorized.
 const MAX_INCOMING: usize = 4;
+/// The most phis of a block in which some are vectorized. Emitting one walks past them all.
+const MAX_BLOCK_PHIS: usize = 256;
 /// How many levels of operands decide which way round a commutative operation is taken.
 const LOOK_AHEAD: u32 = 2;
 
@@ -142,7 +144,9 @@ impl Grower<'_, '_> {
                 && func.block_of(scalar) == block
                 && !scalars[..lane].contains(&scalar)
         };
-        if depth >= MAX_DEPTH
+        // In unreachable code, values can form a cycle without a phi.
+        if !block.is_some_and(|block| self.vectorizer.cfg.is_reachable(block))
+            || depth >= MAX_DEPTH
             || self.tree.nodes.len() >= MAX_NODES
             || !scalars.iter().enumerate().all(can_join)
         {
@@ -155,6 +159,8 @@ impl Grower<'_, '_> {
         match func.op(scalars[0]) {
             Op::Load(_) => self.as_load(scalars),
             Op::Phi => as_phi(func, scalars),
+            // A scalar may outlive its bundle, and two freezes of one poison need not agree.
+            Op::Freeze => None,
             op if is_lanewise(op) => Some((NodeKind::Lanewise, self.operand_bundles(scalars)?)),
             _ => None,
         }
@@ -335,6 +341,9 @@ fn as_alternating(func: &Function, scalars: &Bundle) -> Option<NodeKind> {
 }
 
 fn as_phi(func: &Function, phis: &Bundle) -> Option<Expansion> {
+    if func.phis(func.block_of(phis[0])?).nth(MAX_BLOCK_PHIS).is_some() {
+        return None;
+    }
     let mut sources: SmallVec<[Block; 2]> = SmallVec::new();
     let mut bundles = SmallVec::new();
     for (_, source) in func.incoming(phis[0]) {

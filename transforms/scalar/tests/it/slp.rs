@@ -180,3 +180,30 @@ fn unrelated_values_are_not_worth_gathering() {
               }";
     assert_eq!(vectorized(ir), UNCHANGED);
 }
+
+#[test]
+fn a_freeze_is_never_done_both_in_a_lane_and_as_a_scalar() {
+    let ir = four_words("%to", "");
+    assert!(vectorized(&ir).contains("<4 x i16>"));
+    let mut frozen = ir;
+    for lane in 0..4 {
+        let freeze = format!("%frozen{lane} = freeze i16 %sum{lane}\nstore i16 %frozen{lane}");
+        frozen = frozen.replace(&format!("store i16 %sum{lane}"), &freeze);
+    }
+    assert!(!vectorized(&frozen).contains("freeze <"));
+}
+
+#[test]
+fn a_cycle_in_unreachable_code_is_left_alone() {
+    let ir = "define void @f(ptr %p) {
+                ret void
+              dead:
+                %a = fadd double %b, 1.0
+                %b = fadd double %a, 2.0
+                %q = getelementptr double, ptr %p, i64 1
+                store double %a, ptr %p
+                store double %b, ptr %q
+                br label %dead
+              }";
+    assert_eq!(vectorized(ir), UNCHANGED);
+}

@@ -9,6 +9,7 @@
 //! what that needs.
 
 mod calls;
+mod frozen;
 mod object_sizes;
 mod old_code;
 mod threads;
@@ -77,6 +78,7 @@ pub fn generate(random: &mut Random, passes: &str) -> String {
         calls::forced_inlining,
         calls::hidden_jump,
         calls::jump_into_earlier_iteration,
+        frozen::oversized_shifts,
         old_code::overflow,
         old_code::punning,
         threads::published_address,

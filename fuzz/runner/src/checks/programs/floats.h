@@ -9,14 +9,8 @@ enum { INVALID = 1, ALL_EXCEPTIONS = 0x3d, SAMPLES = 10, ANY_SIZE = 1 << 20 };
 /* A constant that only the optimizer knows, since the front end folds whatever it can. */
 #define LATE_CONSTANT(...) ({ __typeof__(__VA_ARGS__) late = (__VA_ARGS__); late; })
 
-static unsigned long state;
 static const char *where;
 
-static unsigned long next_word(void) {
-  state = state * 6364136223846793005 + 1442695040888963407;
-  return state ^ state >> 29;
-}
-static int below(int bound) { return (next_word() >> 32) % bound; }
 static Bits ones(int count) { return count == 128 ? ~(Bits)0 : ((Bits)1 << count) - 1; }
 
 /* Mostly numbers with few set bits or few clear ones, so that results are often exact or ties. */

@@ -4,6 +4,7 @@
 //! case is dense, and its objects are linked in several ways. A case is not judged if clang's own
 //! build of it fails.
 
+pub mod c_loops;
 mod cxx;
 pub mod inline_assembly;
 pub mod linking;

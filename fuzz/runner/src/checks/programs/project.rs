@@ -14,7 +14,12 @@
 //! shared library. A line after `FILE:` stands at the top level of that file, and one after `FILE>`
 //! is a block that `main` runs. No paragraph depends on another, so that shrinking can drop any.
 
-const PRELUDE: &str = concat!(include_str!("prelude.h"), include_str!("floats.h"));
+const PRELUDE: &str = concat!(
+    include_str!("prelude.h"),
+    include_str!("samples.h"),
+    include_str!("floats.h"),
+    include_str!("loops.h")
+);
 
 pub struct Project<'a> {
     pub units: Vec<Unit<'a>>,

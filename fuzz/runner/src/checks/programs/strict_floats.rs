@@ -5,8 +5,7 @@
 
 use gepard_testkit::Random;
 
-use super::writer::{File, Template, Writer};
-use crate::host;
+use super::writer::{File, Template, Writer, any_feature_flags};
 
 /// Each template, and how often a project has it.
 const TEMPLATES: &[(Template, usize)] = &[
@@ -131,10 +130,8 @@ pub fn generate(random: &mut Random) -> String {
         random.maybe(50, "-Xclang=-ffloat16-excess-precision=none"),
         "-fno-math-errno -w -DSTRICT_FLOATS",
     ];
-    let features = random.pick(&host::target_features()).split_terminator(',');
-    let features: Vec<_> =
-        features.map(|feature| format!("-Xclang=-target-feature -Xclang={feature}")).collect();
-    flags.extend(features.iter().map(String::as_str));
+    let features = any_feature_flags(random);
+    flags.push(&features);
     writer.add_file(File { name: "a.c", ..File::default() }, &flags);
     writer.add_link(&["-pie"]);
     writer.finish(TEMPLATES)

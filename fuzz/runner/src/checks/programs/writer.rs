@@ -2,6 +2,8 @@
 
 use gepard_testkit::Random;
 
+use crate::host;
+
 /// A source file, and what its flags allow the code in it to do.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct File {
@@ -164,6 +166,12 @@ pub fn attributes(attributes: &[&str]) -> String {
     } else {
         format!("__attribute__(({}))", present.join(", "))
     }
+}
+
+/// clang's flags for some set of processor features whose code can run here.
+pub fn any_feature_flags(random: &mut Random) -> String {
+    let features = random.pick(&host::target_features()).split_terminator(',');
+    features.map(|feature| format!("-Xclang=-target-feature -Xclang={feature} ")).collect()
 }
 
 /// Those of `words` that are not empty, between spaces.

@@ -258,7 +258,13 @@ fn array_kernel(g: &mut Generator) {
         LastIndex,
     ]);
     let invariant = g.value(ty);
-    let start = g.value(if carried == LastIndex { count.value.ty } else { ty });
+    let flag = g.condition();
+    let carried_type = match carried {
+        LastIndex => count.value.ty,
+        AnyOf if g.chance(30) => I1,
+        _ => ty,
+    };
+    let start = g.value(carried_type);
     let initial = if carried == Nothing { vec![] } else { vec![start] };
     let results = g.for_loop(count, &initial, |g, index, before| {
         let mut values = vec![invariant, kernel.read(g, index)];
@@ -279,6 +285,10 @@ fn array_kernel(g: &mut Generator) {
             ConditionalSum => g.triangle(holds, before, |g| {
                 vec![Operation::random(g, ty).apply(g, before[0], last)]
             }),
+            AnyOf if start.ty == I1 => {
+                let [first, second] = g.either_order(flag, before[0]);
+                vec![inst!(g, I1, "select {:#}, {first:#}, {second:#}", g.pick(&[holds, flag]))]
+            }
             AnyOf | LastIndex => {
                 let chosen = if carried == AnyOf { invariant } else { index };
                 let [first, second] = g.either_order(chosen, before[0]);

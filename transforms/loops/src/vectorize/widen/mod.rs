@@ -237,18 +237,19 @@ impl<'a> Widener<'a> {
 
     /// The step of an any-of or find-last reduction.
     fn widen_selection(&mut self, select: Value, selection: Selection) -> Value {
-        let mut operands: [Value; 3] = self.builder.func.unpack(select);
-        for operand in &mut operands {
-            *operand = if selection == Selection::AnyOf(*operand) {
+        let [condition, if_true, if_false] = self.builder.func.unpack(select);
+        let condition = self.vector_of(condition);
+        let [if_true, if_false] = [if_true, if_false].map(|choice| {
+            if selection == Selection::AnyOf(choice) {
                 let ty = self.vector_type(self.builder.func.ty(select));
                 self.builder.int(ty, -1)
             } else {
-                self.vector_of(*operand)
-            };
-        }
+                self.vector_of(choice)
+            }
+        });
         // In the scalar loop, a later selection would make up for a poison one.
-        let condition = self.builder.freeze(operands[0]);
-        self.builder.select(condition, operands[1], operands[2])
+        let condition = self.builder.freeze(condition);
+        self.builder.select(condition, if_true, if_false)
     }
 
     /// Emits in `middle.block` the value that each header phi of the scalar loop has after the
