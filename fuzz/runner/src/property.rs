@@ -207,6 +207,10 @@ impl Property {
             profile.target_features = host::target_features();
             profile.function_attrs = FRAME_DEFENCES.to_vec();
         }
+        // LLVM 22 loses a result on the x87 stack when it clears those registers.
+        if self.kind == Kind::Lli {
+            profile.function_attrs.retain(|attribute| !attribute.contains("zero-call-used-regs"));
+        }
         // Debuggers are told only of little-endian processors with 64-bit registers.
         if self.kind == Kind::Variables {
             profile.layouts = vec![DataLayout::X86_64];
