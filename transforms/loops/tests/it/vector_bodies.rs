@@ -211,7 +211,7 @@ fn a_selected_value_may_be_its_own_condition() {
         .replace("%s = phi", "%flag = phi i1 [ true, %entry ], [ %flag.next, %latch ]\n%s = phi")
         .replace("ret i32 %s.next", "%result = zext i1 %flag.next to i32\nret i32 %result");
     let body = vector_body(&Vectorize.fires(&ir));
-    assert!(body.contains("freeze <4 x i1> %"), "{body}");
+    assert!(body.contains("freeze <16 x i1> %"), "{body}");
 }
 
 /// Bytes that are promoted to `%wide`, and whose `%result` is stored as a byte.
