@@ -183,7 +183,7 @@ fn unrelated_values_are_not_worth_gathering() {
 
 #[test]
 fn a_freeze_is_never_done_both_in_a_lane_and_as_a_scalar() {
-    let ir = four_words("%to", "");
+    let ir = four_words("%own", "");
     assert!(vectorized(&ir).contains("<4 x i16>"));
     let mut frozen = ir;
     for lane in 0..4 {
