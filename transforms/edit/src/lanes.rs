@@ -1,9 +1,12 @@
 //! What the vectorizers share: which types and operations have a vector form, and what the scalar
 //! code costs that they replace.
 
-use gepard_ir::{BinOp, Builder, CastOp, Flags, Function, Intrinsic, Op, Type, Value};
+use gepard_ir::{
+    BinOp, Builder, CastOp, Flags, Function, Intrinsic, Op, Processor, Target, Type, Value,
+};
 use smallvec::SmallVec;
 
+use crate::Eagerness;
 use crate::size::inst_size;
 
 /// The cost of a division or square root of floats, which is not pipelined. All costs count simple
@@ -11,6 +14,18 @@ use crate::size::inst_size;
 const DIVIDER_COST: u32 = 8;
 /// The narrowest lane of a register, in bits. An `i1` takes as much.
 const MIN_LANE_BITS: u32 = 8;
+/// The least register width, in bits, that is assumed when vectorizing is forced. It lets a pass be
+/// tested on a target without vectors.
+const FORCED_REGISTER_BITS: u32 = 128;
+
+/// The width of the registers that the vectorizers fill.
+pub fn register_bits(target: &dyn Target, processor: &Processor, eagerness: Eagerness) -> u32 {
+    let bits = target.vector_bits(processor);
+    match eagerness {
+        Eagerness::Force => bits.max(FORCED_REGISTER_BITS),
+        Eagerness::Profitable => bits,
+    }
+}
 
 /// Whether the vectorizers make vectors of this type.
 pub fn is_lane_type(ty: Type) -> bool {

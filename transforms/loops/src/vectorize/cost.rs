@@ -8,7 +8,7 @@
 //! the time.
 
 use gepard_edit::Eagerness;
-use gepard_edit::lanes::{lane_bits, scalar_cost, slowness, widened_operands};
+use gepard_edit::lanes::{lane_bits, register_bits, scalar_cost, slowness, widened_operands};
 use gepard_ir::{BinOp, Function, Op, Processor, Target, Type, Value, VectorAccess, VectorOp};
 use smallvec::SmallVec;
 
@@ -40,9 +40,6 @@ const MIN_VECTORS_TO_INTERLEAVE: u64 = 8;
 /// How many scalar iterations a loop must be able to run for each test before the vector loop: the
 /// test of the trip count, and each run-time check. Fewer would not repay the tests.
 const MIN_ITERATIONS_PER_TEST: u64 = 8;
-/// The least register width, in bits, that is assumed when vectorizing is forced. It lets the pass
-/// be tested on a target without vectors.
-const FORCED_REGISTER_BITS: u32 = 128;
 
 /// How many scalar iterations one vector iteration does: `vf * interleave`. Both are powers of two.
 #[derive(Clone, Copy)]
@@ -110,11 +107,7 @@ impl CostModel<'_> {
     }
 
     fn register_bits(&self) -> u32 {
-        let bits = self.target.vector_bits(self.processor);
-        match self.eagerness {
-            Eagerness::Force => bits.max(FORCED_REGISTER_BITS),
-            Eagerness::Profitable => bits,
-        }
+        register_bits(self.target, self.processor, self.eagerness)
     }
 }
 

@@ -27,7 +27,7 @@ mod tree;
 
 use gepard_analysis::{Aliases, Analyses, Cfg, Loops, Uses};
 use gepard_edit::debug::MemoryVariables;
-use gepard_edit::lanes::lane_bits;
+use gepard_edit::lanes::{lane_bits, register_bits};
 use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{Attr, Context, EntityRef, Function, Processor, Target, Value};
 use rustc_hash::FxHashSet;
@@ -36,8 +36,6 @@ use smallvec::SmallVec;
 use self::seeds::{ReductionSeed, Seed};
 use self::tree::Tree;
 
-/// The least register width, in bits, that is assumed when vectorizing is forced.
-const FORCED_REGISTER_BITS: u32 = 128;
 /// The most lanes of a vector.
 const MAX_LANES: usize = 32;
 /// The fewest terms of a reduction that are put in a vector. Fewer would not repay adding up its
@@ -194,11 +192,7 @@ impl Vectorizer<'_> {
     }
 
     fn register_bits(&self) -> u32 {
-        let bits = self.target.vector_bits(self.processor);
-        match self.eagerness {
-            Eagerness::Force => bits.max(FORCED_REGISTER_BITS),
-            Eagerness::Profitable => bits,
-        }
+        register_bits(self.target, self.processor, self.eagerness)
     }
 
     /// The place of an instruction in its block; `None` if it has none, is new, or has been replaced.
