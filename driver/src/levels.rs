@@ -57,7 +57,7 @@ const fn after(triggers: &'static [&'static str], name: &'static str) -> Schedul
 pub(crate) fn schedule(level: Level) -> Vec<ScheduledPass> {
     match level {
         Level::O0 => Vec::new(),
-        Level::O1 => [CLEAN, INLINE, FINISH_QUICKLY].concat(),
+        Level::O1 => [CLEAN, INLINE_QUICKLY, FINISH_QUICKLY].concat(),
         Level::O2 => [CLEAN, INLINE, FINISH].concat(),
     }
 }
@@ -87,6 +87,18 @@ const INLINE: &[ScheduledPass] = &[
     after(&["inline"], "memcpy"),
     after(&["jump-threading"], "simplify-cfg"),
     after(&["inline"], "compact"),
+    always("infer-attributes"),
+    always("dead-globals"),
+];
+
+/// [`INLINE`] with small callees only, and one turn.
+const INLINE_QUICKLY: &[ScheduledPass] = &[
+    always("library-attributes"),
+    always("inline-small"),
+    after(&["inline-small"], "sroa"),
+    after(&["inline-small"], "early-simplify"),
+    after(&["inline-small"], "memcpy"),
+    after(&["inline-small"], "compact"),
     always("infer-attributes"),
     always("dead-globals"),
 ];

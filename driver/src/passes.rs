@@ -185,6 +185,20 @@ pub static PASSES: &[Pass] = &[
         }),
     },
     Pass {
+        name: "inline-small",
+        summary: "inline with a third of the growth that `inline` allows",
+        run: Run::BottomUp(|visit, callees, w| {
+            gepard_inline::inline_small_calls(
+                &mut visit.func,
+                callees,
+                &mut visit.progress,
+                &mut w.analyses,
+                &mut w.inline,
+                w.eagerness,
+            )
+        }),
+    },
+    Pass {
         name: "always-inline",
         summary: "inline only what is marked alwaysinline",
         run: Run::BottomUp(|visit, callees, w| {

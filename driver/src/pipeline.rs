@@ -32,7 +32,7 @@ pub(crate) struct Step {
 
 impl Step {
     fn is_inliner(&self) -> bool {
-        matches!(self.pass.name, "inline" | "always-inline")
+        matches!(self.pass.name, "inline" | "inline-small" | "always-inline")
     }
 }
 

@@ -32,6 +32,9 @@ const HINT_BONUS: u32 = 34;
 /// Further growth for a callee without loops or calls. The call's overhead is a large part of its
 /// time, and the caller may no longer have to save registers.
 const LEAF_BONUS: u32 = 16;
+/// By how much [`Budget::Small`] divides the growth. What remains takes accessors and wrappers,
+/// which bring most of the gain.
+const SMALL_BUDGET_DIVISOR: u32 = 3;
 /// The largest callee that is simplified for its arguments. A larger one is unlikely to shrink
 /// enough to repay the walk.
 pub(crate) const MAX_ANALYZED_SIZE: u32 = 300;
@@ -60,6 +63,13 @@ pub(crate) enum Hotness {
     InLoop,
 }
 
+/// How much growth, and so compile time, faster code is worth.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Budget {
+    Small,
+    Full,
+}
+
 /// A call under consideration.
 pub(crate) struct CallCandidate<'a> {
     pub caller: &'a Function,
@@ -70,6 +80,7 @@ pub(crate) struct CallCandidate<'a> {
     pub site: CallSite<'a>,
     pub callee: InlinableCallee<'a>,
     pub hotness: Hotness,
+    pub budget: Budget,
 }
 
 impl CallCandidate<'_> {
@@ -95,7 +106,10 @@ impl CallCandidate<'_> {
         if self.callee.summary.is_leaf {
             growth += LEAF_BONUS;
         }
-        growth
+        match self.budget {
+            Budget::Small => growth / SMALL_BUDGET_DIVISOR,
+            Budget::Full => growth,
+        }
     }
 
     /// Whether this call is all that keeps the callee alive, and the callee should move here.

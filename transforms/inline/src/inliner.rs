@@ -32,7 +32,7 @@ use crate::compatibility::{
     CallerFeatures, CompatibilityCache, check_call, features_for_mandatory_call,
 };
 use crate::copy::Copier;
-use crate::cost::{CallCandidate, CostAnalyzer, Hotness};
+use crate::cost::{Budget, CallCandidate, CostAnalyzer, Hotness};
 use crate::obstacle::{Obstacle, Refusal};
 use crate::schedule::Progress;
 use crate::summary::{is_cold_block, is_indirect_call};
@@ -84,7 +84,18 @@ enum Policy {
     /// Only those that `alwaysinline` asks for.
     OnlyRequested,
     /// Also those that the cost model accepts.
-    CostModel(Eagerness),
+    CostModel(Budget),
+    /// All that can be.
+    Everything,
+}
+
+impl Policy {
+    fn new(eagerness: Eagerness, budget: Budget) -> Self {
+        match eagerness {
+            Eagerness::Profitable => Self::CostModel(budget),
+            Eagerness::Force => Self::Everything,
+        }
+    }
 }
 
 /// What the attributes of a call and its callee ask for.
@@ -127,7 +138,7 @@ pub fn inline_calls(
     scratch: &mut Scratch,
     eagerness: Eagerness,
 ) -> Changed {
-    let policy = Policy::CostModel(eagerness);
+    let policy = Policy::new(eagerness, Budget::Full);
     match progress.indirect_calls.replace(Vec::new()) {
         Some(calls) if eagerness == Eagerness::Profitable => {
             // Had the function been compacted, these would name other values, which does no harm.
@@ -141,6 +152,21 @@ pub fn inline_calls(
         }
         _ => queue_candidates(func, callees, policy, func.all_insts(), &mut scratch.calls),
     }
+    inline_queued_calls(func, callees, progress, analyses, scratch, policy)
+}
+
+/// Does what [`inline_calls`] does, but allows each call a third of the growth. That leaves less
+/// code to compile.
+pub fn inline_small_calls(
+    func: &mut Function,
+    callees: Callees<'_>,
+    progress: &mut Progress,
+    analyses: &mut Analyses,
+    scratch: &mut Scratch,
+    eagerness: Eagerness,
+) -> Changed {
+    let policy = Policy::new(eagerness, Budget::Small);
+    queue_candidates(func, callees, policy, func.all_insts(), &mut scratch.calls);
     inline_queued_calls(func, callees, progress, analyses, scratch, policy)
 }
 
@@ -212,8 +238,8 @@ fn queue_candidates(
         let Some(id) = func.as_global(func.operand(inst, 0)) else { return false };
         let may_be_wanted = match policy {
             Policy::OnlyRequested => callees.is_always_inline_below(id, usize::MAX),
-            Policy::CostModel(Eagerness::Profitable) => callees.may_be_profitable(id),
-            Policy::CostModel(Eagerness::Force) => true,
+            Policy::CostModel(_) => callees.may_be_profitable(id),
+            Policy::Everything => true,
         };
         (may_be_wanted || cx.attrs(cx.signature(sig).function).has(Attr::AlwaysInline))
             && callees.get(id).is_some()
@@ -383,8 +409,8 @@ impl<'m> Inliner<'_, 'm> {
         }
         match self.policy {
             Policy::OnlyRequested => false,
-            Policy::CostModel(Eagerness::Force) => true,
-            Policy::CostModel(Eagerness::Profitable) => {
+            Policy::Everything => true,
+            Policy::CostModel(budget) => {
                 let candidate = CallCandidate {
                     caller: func,
                     caller_size: self.original_size,
@@ -393,6 +419,7 @@ impl<'m> Inliner<'_, 'm> {
                     site,
                     callee,
                     hotness: queued.hotness,
+                    budget,
                 };
                 self.scratch.cost.is_profitable(self.callees.cx(), &candidate)
             }

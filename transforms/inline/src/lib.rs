@@ -28,7 +28,7 @@ use gepard_ir::Module;
 
 pub use attributes::infer_attributes;
 pub use callees::Callees;
-pub use inliner::{Scratch, inline_calls, inline_mandatory_calls};
+pub use inliner::{Scratch, inline_calls, inline_mandatory_calls, inline_small_calls};
 pub use obstacle::{Obstacle, Refusal};
 pub use schedule::{Progress, Visit, bottom_up};
 

@@ -1,6 +1,9 @@
 //! Which calls are inlined.
 
+use gepard_analysis::Analyses;
 use gepard_edit::Eagerness;
+use gepard_inline::{Scratch, Visit, bottom_up, inline_small_calls};
+use gepard_ir::Module;
 use gepard_testkit::check_module;
 use insta::assert_snapshot;
 
@@ -36,6 +39,39 @@ fn a_long_callee_needs_a_reason() {
     assert!(inlines(Eagerness::Profitable, &long_callee("", "true")));
     assert!(inlines(Eagerness::Profitable, &long_callee("internal", "%unknown")));
     assert!(inlines(Eagerness::Force, &long_callee("", "%unknown")));
+}
+
+/// Whether `inline-small` inlines a callee of so many multiplications.
+fn is_small(multiplications: usize) -> bool {
+    let steps: String =
+        (0..multiplications).map(|i| format!("%x{} = mul i32 %x{i}, %x{i}\n", i + 1)).collect();
+    let ir = format!(
+        "define i32 @callee(i32 %x0) {{
+           {steps}
+           ret i32 %x{multiplications}
+         }}
+         define i32 @f(i32 %x) {{
+           %r = call i32 @callee(i32 %x)
+           ret i32 %r
+         }}"
+    );
+    assert!(inlines(Eagerness::Profitable, &ir));
+    let inline_small = |module: &mut Module| {
+        bottom_up(module, |level, callees| {
+            for Visit { func, progress } in level {
+                let (analyses, scratch) = (&mut Analyses::default(), &mut Scratch::default());
+                let eagerness = Eagerness::Profitable;
+                inline_small_calls(func, callees, progress, analyses, scratch, eagerness);
+            }
+        });
+    };
+    !check_module(inline_small, &ir).contains("call i32")
+}
+
+#[test]
+fn a_small_budget_leaves_middling_callees() {
+    assert!(is_small(10));
+    assert!(!is_small(30));
 }
 
 fn with_callee(linkage: &str, attributes: &str, body: &str) -> bool {

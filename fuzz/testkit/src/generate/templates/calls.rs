@@ -9,7 +9,7 @@ use crate::generate::memory::Region;
 use crate::generate::syntax::{I1, I32, I64, Label, PTR, Ty, Val};
 use crate::generate::writer::{Callee, Generator};
 
-const CALLS: &[&str] = &["inline", "infer-attributes"];
+const CALLS: &[&str] = &["inline", "inline-small", "infer-attributes"];
 
 pub const TEMPLATES: &[Template] = &[
     template(call, 12, CALLS),
