@@ -45,6 +45,7 @@ pub(super) fn run(func: &mut MachineFunction, cfg: &MachineCfg, live: &mut LiveI
 /// Empties the tables, and sizes them for `func`.
 fn reset(func: &mut MachineFunction, cfg: &MachineCfg, live: &mut LiveIntervals) {
     live.values.0.clear();
+    live.values.0.reserve(func.regs.len());
     for index in 0..func.regs.len() {
         let name = func.resolve_alias(index);
         let reg = func.regs[index];
@@ -57,6 +58,7 @@ fn reset(func: &mut MachineFunction, cfg: &MachineCfg, live: &mut LiveIntervals)
     live.definitions.clear();
     live.remats.clear();
     live.blocks.clear();
+    live.blocks.reserve(cfg.blocks.len());
     for _ in 0..cfg.blocks.len() {
         live.blocks.push(BlockInfo::default());
     }

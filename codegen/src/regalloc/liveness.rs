@@ -17,8 +17,8 @@
 //! of hoisting it out of the loop, but only if a register is to spare.
 //!
 //! Cost: the number of intervals made, which is quadratic when many values cross many blocks. Gives
-//! up when its fuel is spent: the remaining values are [spilled
-//! everywhere](ValueKind::SpilledEverywhere).
+//! up on [sparse](is_sparse) values, and on all that remain when its fuel is spent. Those are
+//! [spilled everywhere](ValueKind::SpilledEverywhere).
 
 use cranelift_entity::EntityRef;
 use gepard_ir::refill;
@@ -32,6 +32,10 @@ use crate::x86::target;
 /// How many edges may be walked for each instruction. It bounds the number of intervals too, and
 /// so trades time and memory on huge functions against the quality of their code.
 const FUEL_PER_INSTRUCTION: usize = 24;
+
+/// A value is sparse if it spans more blocks than this for each block that mentions it. Tracking it
+/// through them takes an interval each, and saves at most one reload.
+const SPARSE_BLOCKS_PER_USE: usize = 256;
 
 /// The fraction of a loop's iterations that must use a rematerialized value for it to be worth a
 /// register throughout the loop.
@@ -73,6 +77,12 @@ pub(super) fn run(
     globals.clone_from(&live.definitions);
     // If the fuel may run out, spend it on the short ranges. Spilling a long one hurts least.
     if !fuel.covers(globals.len() * cfg.blocks.len()) {
+        for &value in &globals {
+            if is_sparse(cfg, live, value) {
+                spill_everywhere(live, value);
+            }
+        }
+        globals.retain(|&value| live.values[value].kind == ValueKind::Global);
         globals.sort_by_cached_key(|&value| blocks_spanned(live, value));
     }
     let mut extended = 0;
@@ -102,6 +112,18 @@ fn blocks_spanned(live: &LiveIntervals, value: Reg) -> usize {
     let first = live.defining_interval(value).block;
     let last = live.intervals_of(value).last().map_or(first, |interval| interval.block);
     last.index() - first.index()
+}
+
+/// Whether a value lives so long and is used so rarely that a register would be wasted on it, and
+/// has no block parameter that it should share a slot with.
+fn is_sparse(cfg: &MachineCfg, live: &LiveIntervals, value: Reg) -> bool {
+    let is_outside_loops =
+        |interval: &Interval| cfg.blocks[interval.block].innermost_loop.is_none();
+    let is_param = |other: Reg| other.is_virtual() && live.values[other].is_param;
+    blocks_spanned(live, value) > SPARSE_BLOCKS_PER_USE * live.intervals_of(value).count()
+        && live.intervals_of(value).all(is_outside_loops)
+        && !is_param(value)
+        && !live.affinities_of(value).any(|affinity| is_param(affinity.other))
 }
 
 fn spill_everywhere(live: &mut LiveIntervals, value: Reg) {

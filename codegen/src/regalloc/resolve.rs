@@ -26,7 +26,7 @@
 use gepard_ir::refill;
 
 use super::intervals::LiveIntervals;
-use super::local::{BlockStates, JoinEntry, RegisterState};
+use super::local::{BlockStates, SavedState};
 use super::output::{Output, SpillSlot, SplitEdge};
 use super::parallel_copy::ParallelCopy;
 use crate::flow::{CfgBlock, CfgEdge, MachineCfg};
@@ -92,21 +92,21 @@ pub(super) fn run(
     let has_params = !func.reg_lists.is_empty();
     refill(&mut scratch.slot_written_by, if has_params { func.regs.len() } else { 0 }, NO_EDGE);
 
-    for JoinEntry { block, regs: entry } in &states.joins {
-        if !cfg.predecessors(*block).all(CfgEdge::is_forward) {
-            make_live_in_intervals_current(live, *block);
+    for (block, entry) in states.joins() {
+        if !cfg.predecessors(block).all(CfgEdge::is_forward) {
+            make_live_in_intervals_current(live, block);
         }
         // While a join is resolved, each value's `location` is where the join expects it.
         for reg in entry.occupied {
             live.values[entry.value_in(reg)].location = reg;
         }
-        for index in cfg.incoming_edges(*block) {
+        for index in cfg.incoming_edges(block) {
             let edge = &cfg.edges[index];
-            let exit = &states.exits[edge.from];
+            let exit = states.exit(edge.from);
             let dirty = if edge.is_forward() {
                 states.dirty_on_edge[index]
             } else {
-                exit.dirty_into(live, *block)
+                exit.dirty_into(live, block)
             };
             let start = output.insts.len();
             output.frameless = cfg.blocks[edge.from].frameless;
@@ -131,7 +131,7 @@ pub(super) fn run(
     }
 }
 
-/// Prepares for [`RegisterState::dirty_into`].
+/// Prepares for [`SavedState::dirty_into`].
 fn make_live_in_intervals_current(live: &mut LiveIntervals, block: CfgBlock) {
     let mut next = live.blocks[block].first_live_in;
     while let Some(id) = next.expand() {
@@ -146,7 +146,7 @@ fn make_live_in_intervals_current(live: &mut LiveIntervals, block: CfgBlock) {
 fn can_speculate(
     cfg: &MachineCfg,
     edge: &CfgEdge,
-    exit: &RegisterState,
+    exit: SavedState<'_>,
     output: &Output,
     code: Span,
 ) -> bool {
@@ -187,9 +187,9 @@ struct EdgeResolver<'a> {
     edge: &'a CfgEdge,
     edge_index: u32,
     /// The registers at the end of the predecessor.
-    exit: &'a RegisterState,
+    exit: SavedState<'a>,
     /// The registers as the join expects them.
-    entry: &'a RegisterState,
+    entry: SavedState<'a>,
 }
 
 impl EdgeResolver<'_> {

@@ -5,7 +5,7 @@
 //! starts with the values that the global assignment wants in registers there, and expects the rest
 //! in their spill slots. Edge resolution makes that true.
 
-use super::{BlockStates, Cleanliness, IN_LATER_BLOCK, JoinEntry, LocalAllocator, RegisterState};
+use super::{BlockStates, Cleanliness, IN_LATER_BLOCK, LocalAllocator, SavedState};
 use crate::flow::{CfgBlock, CfgEdge, MachineCfg};
 use crate::mir::RegSet;
 use crate::regalloc::intervals::{Interval, IntervalId};
@@ -14,10 +14,10 @@ impl LocalAllocator<'_> {
     /// Sets up the registers, which are all free, for the current block.
     pub(super) fn enter_block(&mut self, cfg: &MachineCfg, states: &mut BlockStates) {
         match self.predecessor_to_continue(cfg) {
-            Some(predecessor) => self.continue_from(cfg, &states.exits[predecessor]),
+            Some(predecessor) => self.continue_from(cfg, states.exit(predecessor)),
             None => {
                 self.enter_join(cfg, states);
-                states.joins.push(JoinEntry { block: self.block, regs: self.regs });
+                states.push_join(self.block, &self.regs);
             }
         }
     }
@@ -51,7 +51,7 @@ impl LocalAllocator<'_> {
     }
 
     /// Takes over the values that are still live from the predecessor's registers.
-    fn continue_from(&mut self, cfg: &MachineCfg, exit: &RegisterState) {
+    fn continue_from(&mut self, cfg: &MachineCfg, exit: SavedState<'_>) {
         let mut next = self.live.blocks[self.block].first_live_in;
         while let Some(id) = next.expand() {
             next = self.activate(id).next_live_in;
@@ -112,14 +112,14 @@ impl LocalAllocator<'_> {
         // known yet. They are made to agree, which is nearly always free: a value never changes, so
         // once stored it stays stored.
         for index in cfg.incoming_edges(block).filter(|&index| cfg.edges[index].is_forward()) {
-            let exit = &states.exits[cfg.edges[index].from];
+            let exit = states.exit(cfg.edges[index].from);
             let dirty = exit.dirty_into(self.live, block);
-            states.dirty_on_edge[index] = dirty;
             for reg in dirty {
                 if let Some(location) = self.location(exit.value_in(reg)) {
                     self.regs.clean.remove(location);
                 }
             }
+            states.dirty_on_edge[index] = dirty;
         }
     }
 
@@ -135,7 +135,7 @@ impl LocalAllocator<'_> {
     /// Keeps the values that the global assignment leaves in memory, but that all predecessors
     /// happen to have in the same register. That costs nothing, and may save a reload.
     fn keep_values_common_to_predecessors(&mut self, cfg: &MachineCfg, states: &BlockStates) {
-        let mut exits = cfg.predecessors(self.block).map(|edge| &states.exits[edge.from]);
+        let mut exits = cfg.predecessors(self.block).map(|edge| states.exit(edge.from));
         let Some(first) = exits.next() else { return };
         let reserved = cfg.blocks[self.block].reserved_at_entry();
         let mut common = first.occupied - self.regs.occupied - reserved;

@@ -31,17 +31,18 @@ mod block_entry;
 mod choose;
 mod constrained;
 mod fold;
+mod state;
 mod unconstrained;
 
-use cranelift_entity::PrimaryMap;
-
+pub(super) use self::state::{BlockStates, SavedState};
+use self::state::{Cleanliness, RegisterState};
 use super::cost;
 use super::intervals::{Interval, LiveIntervals, NEVER, Point, ValueKind};
 use super::output::{BlockOutput, InstOrigin, Output};
 use super::parallel_copy::ParallelCopy;
 use crate::FinishError;
 use crate::flow::{CfgBlock, MachineCfg};
-use crate::mir::{MachineFunction, PerReg, Reg, RegSet, Span};
+use crate::mir::{MachineFunction, Reg, Span};
 use crate::x86::target::{self, Subtarget};
 
 /// The next use of a value that is live out, but has no more uses in the current block.
@@ -49,92 +50,6 @@ const IN_LATER_BLOCK: Point = NEVER - 1;
 
 /// The next use of a value that has no more uses at all.
 const DEAD: Point = NEVER;
-
-/// Which value each register holds. A value is in at most one register.
-#[derive(Clone, Copy)]
-pub(super) struct RegisterState {
-    /// The entries of free registers are stale.
-    values: PerReg<Reg>,
-    pub occupied: RegSet,
-    /// Among the occupied registers, those that can be evicted without a store.
-    pub clean: RegSet,
-}
-
-/// Whether a value that is put in a register is also in its spill slot.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Cleanliness {
-    Clean,
-    Dirty,
-}
-
-impl RegisterState {
-    const EMPTY: RegisterState = RegisterState {
-        values: PerReg::filled(Reg::NONE),
-        occupied: RegSet::EMPTY,
-        clean: RegSet::EMPTY,
-    };
-
-    /// The value in an occupied register.
-    #[inline]
-    pub fn value_in(&self, reg: Reg) -> Reg {
-        self.values[reg]
-    }
-
-    #[inline]
-    fn cleanliness(&self, reg: Reg) -> Cleanliness {
-        if self.clean.contains(reg) { Cleanliness::Clean } else { Cleanliness::Dirty }
-    }
-
-    #[inline]
-    fn dirty(&self) -> RegSet {
-        self.occupied - self.clean
-    }
-
-    /// The dirty registers whose values are live into `successor`. The intervals that are live into
-    /// that block must be the current ones.
-    #[inline]
-    pub fn dirty_into(&self, live: &LiveIntervals, successor: CfgBlock) -> RegSet {
-        let mut dirty = RegSet::EMPTY;
-        for reg in self.dirty() {
-            let info = &live.values[self.value_in(reg)];
-            let is_live_in = info.current_interval.expand().is_some_and(|id| {
-                live.intervals[id].block == successor && live.intervals[id].live_in
-            });
-            // The successor's own parameter is live in too, but is about to get a new value.
-            let is_redefined = info.current_interval == info.first_interval;
-            if (is_live_in && !is_redefined) || info.kind == ValueKind::SpilledEverywhere {
-                dirty.insert(reg);
-            }
-        }
-        dirty
-    }
-
-    /// The register that holds a value. It looks in `likely` first, which may be [`Reg::NONE`].
-    #[inline]
-    pub fn find(&self, value: Reg, likely: Reg) -> Option<Reg> {
-        if likely.is_physical() && self.occupied.contains(likely) && self.value_in(likely) == value
-        {
-            return Some(likely);
-        }
-        let candidates = self.occupied & RegSet::of_class(value.class());
-        candidates.iter().find(|&reg| self.value_in(reg) == value)
-    }
-}
-
-/// A block whose entry state was chosen afresh, and not taken over from its only predecessor.
-pub(super) struct JoinEntry {
-    pub block: CfgBlock,
-    pub regs: RegisterState,
-}
-
-/// What the registers hold at the ends of the blocks: the input of edge resolution.
-#[derive(Default)]
-pub(super) struct BlockStates {
-    pub exits: PrimaryMap<CfgBlock, RegisterState>,
-    pub joins: Vec<JoinEntry>,
-    /// For each forward edge into a join, the result of [`RegisterState::dirty_into`].
-    pub dirty_on_edge: Vec<RegSet>,
-}
 
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -165,9 +80,7 @@ pub(super) fn run(
     output: &mut Output,
     scratch: &mut Scratch,
 ) -> Result<(), FinishError> {
-    states.exits.clear();
-    states.joins.clear();
-    states.dirty_on_edge.resize(cfg.edges.len(), RegSet::EMPTY);
+    states.reset(cfg);
     let mut allocator = LocalAllocator {
         subtarget: Subtarget::of(func),
         func,
@@ -224,7 +137,7 @@ impl LocalAllocator<'_> {
 
         let body = Span::new(start, self.output.insts.len());
         self.output.blocks.push(BlockOutput { body, edge_code: Span::default() });
-        states.exits.push(self.regs);
+        states.push_exit(&self.regs);
         for reg in self.regs.occupied {
             self.release(reg);
         }
@@ -280,12 +193,7 @@ impl LocalAllocator<'_> {
     /// Records that the free register `reg` now holds `value`.
     #[inline]
     fn occupy(&mut self, reg: Reg, value: Reg, cleanliness: Cleanliness) {
-        self.regs.values[reg] = value;
-        self.regs.occupied.insert(reg);
-        match cleanliness {
-            Cleanliness::Clean => self.regs.clean.insert(reg),
-            Cleanliness::Dirty => self.regs.clean.remove(reg),
-        }
+        self.regs.occupy(reg, value, cleanliness);
         self.live.values[value].location = reg;
         self.output.usage.written.insert(reg);
     }
