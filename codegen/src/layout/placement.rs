@@ -30,6 +30,12 @@ const JUMP_FACTOR: f32 = 1.9;
 /// the loop without an extra jump, so it should be the last edge of the loop to be considered.
 const BACKWARD_BRANCH_FACTOR: f32 = 0.4;
 
+/// The same in a loop of at most [`MAX_TIGHT_LOOP_INSTS`], whose speed is that of its taken
+/// branches. If its body is an `if`, the latch then falls into the header, and either side of the
+/// `if` takes a single branch.
+const TIGHT_BACKWARD_BRANCH_FACTOR: f32 = 0.9;
+const MAX_TIGHT_LOOP_INSTS: usize = 12;
+
 /// An edge is rare if it is taken less than this fraction as often as the hottest edge out of its
 /// block. This lies between the weights of a loop's exit and of a cold call.
 const RARE_EDGE_RATIO: f32 = 1.0 / 40.0;
@@ -141,12 +147,22 @@ fn visit_edges(
         }
         let factor = match branch_target {
             None => JUMP_FACTOR,
-            Some(_) if to.position < from.position => BACKWARD_BRANCH_FACTOR,
-            Some(_) => 1.0,
+            Some(_) if to.position > from.position => 1.0,
+            Some(_) if is_tight_loop(func, to.position, from.position) => {
+                TIGHT_BACKWARD_BRANCH_FACTOR
+            }
+            Some(_) => BACKWARD_BRANCH_FACTOR,
         };
         let key = sort_key(frequency * factor, from.position, to.position);
         fall_throughs.push(FallThrough { key, from: block, to: edge.to });
     }
+}
+
+/// Whether the blocks between two positions of the original order hold few instructions.
+fn is_tight_loop(func: &MachineFunction, header: u32, latch: u32) -> bool {
+    let blocks = &func.layout[header as usize..=latch as usize];
+    let mut insts = blocks.iter().flat_map(|&block| func.block_code(block));
+    insts.nth(MAX_TIGHT_LOOP_INSTS).is_none()
 }
 
 /// Sorts the hottest edge first, then the one to the earlier block, then the one from the later.

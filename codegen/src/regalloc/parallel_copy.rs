@@ -1,15 +1,15 @@
 //! Parallel copies: copies between registers that must appear to happen all at once.
 //!
 //! A copy can be written as soon as no other still has to read its destination. When none can, the
-//! rest form cycles. A cycle is rotated by exchanges, or through a stack slot if its register class
-//! has no exchange instruction. So no free register is ever needed.
+//! rest form cycles. A cycle is rotated by exchanges. If its register class has no such
+//! instruction, one value waits in a free register, or failing that in a stack slot.
 //!
 //! ```text
 //! (c, a, b) = (a, b, a)      becomes      c = a
 //!                                         exchange a, b
 //! ```
 
-use super::output::Output;
+use super::output::{Output, SpillSlot};
 use crate::mir::{Frame, PerReg, Reg, RegSet};
 use crate::x86::target::{self, Size};
 
@@ -20,6 +20,13 @@ pub(super) struct ParallelCopy {
     /// The source of each destination.
     sources: PerReg<Reg>,
     sizes: PerReg<Size>,
+}
+
+/// How the first register of a cycle keeps its value until the last one can take it.
+enum Detour {
+    Exchanges,
+    Register(Reg),
+    Slot(SpillSlot),
 }
 
 impl Default for ParallelCopy {
@@ -42,16 +49,18 @@ impl ParallelCopy {
         }
     }
 
-    /// Writes the copies out, and leaves the set empty.
+    /// Writes the copies out, and leaves the set empty. `in_use` are the registers that hold
+    /// anything, the sources among them.
     #[inline]
-    pub fn emit(&mut self, frame: &mut Frame, output: &mut Output) {
+    pub fn emit(&mut self, in_use: RegSet, frame: &mut Frame, output: &mut Output) {
+        let in_use = in_use | self.pending;
         while let Some(first) = self.pending.first() {
             let mut ready = self.pending;
             for to in self.pending {
                 ready.remove(self.sources[to]);
             }
             if ready.is_empty() {
-                self.emit_cycle(first, frame, output);
+                self.emit_cycle(first, in_use, frame, output);
             }
             for to in ready {
                 output.emit_copy(self.sizes[to], to, self.sources[to]);
@@ -61,7 +70,7 @@ impl ParallelCopy {
     }
 
     /// Writes the cycle of copies that `first` is on.
-    fn emit_cycle(&mut self, first: Reg, frame: &mut Frame, output: &mut Output) {
+    fn emit_cycle(&mut self, first: Reg, in_use: RegSet, frame: &mut Frame, output: &mut Output) {
         // `last` is the register that reads `first`. All moves get the largest size in the cycle.
         let mut last = first;
         let mut size = self.sizes[first];
@@ -70,26 +79,35 @@ impl ParallelCopy {
             size = size.max(self.sizes[last]);
         }
 
-        let mut scratch_slot = None;
-        if !target::can_exchange(first.class()) {
+        let free = output.allocatable - in_use - frame.callee_saved;
+        let detour = if target::can_exchange(first.class()) {
+            Detour::Exchanges
+        } else if let Some(reg) = (free & RegSet::of_class(first.class())).first() {
+            output.emit_copy(size, reg, first);
+            Detour::Register(reg)
+        } else {
             let slot = output.acquire_scratch_slot(frame, size);
             output.emit(slot.store(first));
-            scratch_slot = Some(slot);
-        }
+            Detour::Slot(slot)
+        };
         let mut to = first;
         while to != last {
             let from = self.sources[to];
             // An exchange also carries the old contents of `first` one step towards `last`.
-            output.emit(match scratch_slot {
-                Some(_) => target::copy(size, to, from),
-                None => target::exchange(size, to, from),
+            output.emit(match detour {
+                Detour::Exchanges => target::exchange(size, to, from),
+                Detour::Register(_) | Detour::Slot(_) => target::copy(size, to, from),
             });
             self.pending.remove(to);
             to = from;
         }
-        if let Some(slot) = scratch_slot {
-            output.emit(slot.load(last));
-            output.release_scratch_slot(slot);
+        match detour {
+            Detour::Exchanges => {}
+            Detour::Register(reg) => output.emit_copy(size, last, reg),
+            Detour::Slot(slot) => {
+                output.emit(slot.load(last));
+                output.release_scratch_slot(slot);
+            }
         }
         self.pending.remove(last);
     }

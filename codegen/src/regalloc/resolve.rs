@@ -203,7 +203,8 @@ impl EdgeResolver<'_> {
         for &ArgumentStore { param, from } in &self.scratch.stores {
             self.output.store(&mut self.func.frame, self.live, param, from);
         }
-        self.scratch.copies.emit(&mut self.func.frame, self.output);
+        let in_use = self.exit.occupied | self.entry.occupied;
+        self.scratch.copies.emit(in_use, &mut self.func.frame, self.output);
         if !self.scratch.from_memory.is_empty() {
             self.write_moves_from_memory();
         }

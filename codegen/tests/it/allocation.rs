@@ -287,26 +287,75 @@ fn computed_jumps_with_equal_targets_pass_their_own_arguments() {
     check_with_c(ir, "int f(int); int main(void) { printf(\"%d %d\", f(0), f(4)); }", "-1 109");
 }
 
-#[test]
-fn cycles_of_vector_copies_share_one_scratch_slot() {
-    let frame_setup = |calls: usize| {
-        let swaps = repeat(calls, |index| {
-            let next = index + 1;
+/// A loop that swaps so many pairs of vector registers.
+fn swapping_loop(pairs: usize) -> Vec<String> {
+    code(&format!(
+        "define void @f(ptr %p) {{
+         entry:
+           br label %loop
+         loop:
+           {phis}
+           {stores}
+           %more = load volatile i1, ptr %p
+           br i1 %more, label %loop, label %done
+         done:
+           ret void
+         }}",
+        phis = repeat(pairs, |k| {
             format!(
-                "%r{index} = call {{double, double}} @step(double %b{index}, double %a{index})
-                 %a{next} = extractvalue {{double, double}} %r{index}, 0
-                 %b{next} = extractvalue {{double, double}} %r{index}, 1"
+                "%a{k} = phi <2 x double> [zeroinitializer, %entry], [%b{k}, %loop]
+                 %b{k} = phi <2 x double> [splat (double 1.0), %entry], [%a{k}, %loop]"
             )
-        });
-        let code = code(&format!(
-            "declare {{double, double}} @step(double, double)
-             define double @f(double %a0, double %b0) {{
-               {swaps}
-               ret double %a{calls}
-             }}"
-        ));
-        assert!(count(&code, "(%rsp)") >= calls, "{code:#?}");
-        code.into_iter().find(|line| line.starts_with("sub"))
-    };
-    assert_eq!(frame_setup(40), frame_setup(2));
+        }),
+        stores = repeat(pairs, |k| {
+            format!(
+                "store volatile <2 x double> %a{k}, ptr %p
+                 store volatile <2 x double> %b{k}, ptr %p"
+            )
+        }),
+    ))
+}
+
+#[test]
+fn a_cycle_of_vector_copies_goes_through_a_free_register() {
+    let code = swapping_loop(7);
+    assert_eq!(count(&code, "(%rsp)"), 0, "{code:#?}");
+}
+
+#[test]
+fn without_a_free_register_the_cycles_share_one_slot() {
+    let code = swapping_loop(8);
+    let operands = code.iter().flat_map(|line| line.split([' ', ',']));
+    let mut slots: Vec<&str> = operands.filter(|operand| operand.ends_with("(%rsp)")).collect();
+    assert_eq!(slots.len(), 16, "{code:#?}");
+    slots.dedup();
+    assert_eq!(slots.len(), 1, "{code:#?}");
+}
+
+#[test]
+fn a_small_loop_around_an_if_takes_one_branch_either_way() {
+    let code = code(
+        "define void @f(ptr %list, i64 %key, ptr %hit) {
+         entry:
+           br label %test
+         test:
+           %node = phi ptr [%list, %entry], [%next, %step]
+           %field = getelementptr i8, ptr %node, i64 8
+           %found = load i64, ptr %field
+           %same = icmp eq i64 %found, %key
+           br i1 %same, label %then, label %step
+         then:
+           store volatile i8 1, ptr %hit
+           br label %step
+         step:
+           %next = load ptr, ptr %node
+           %end = icmp eq ptr %next, null
+           br i1 %end, label %done, label %test
+         done:
+           ret void
+         }",
+    );
+    // The latch falls into the header, so the edge between them is no jump.
+    let position = |text: &str| code.iter().position(|line| line.contains(text)).unwrap();
+    assert!(position("test") < position("cmp"), "{code:#?}");
 }

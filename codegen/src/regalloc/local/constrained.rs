@@ -349,7 +349,8 @@ impl LocalAllocator<'_> {
                 self.scratch.copies.add(size, source.chosen, from);
             }
         }
-        self.scratch.copies.emit(&mut self.func.frame, self.output);
+        let in_use = self.regs.occupied | locations(operands);
+        self.scratch.copies.emit(in_use, &mut self.func.frame, self.output);
         for source in operands.iter().filter(|it| it.operand.is_use() && it.location.is_none()) {
             self.output.reload(self.func, self.live, source.value(), source.chosen);
         }
