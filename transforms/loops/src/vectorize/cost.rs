@@ -180,6 +180,7 @@ impl BodyCost<'_> {
             // It is done once, before the loop.
             (Pattern::Invariant, _) => return Some(0),
             (Pattern::Strided, _) => return of_kind(VectorAccess::LaneByLane),
+            (Pattern::Interleaved(_), _) if self.plan.keeps_memory_order => return Some(plain),
             (Pattern::Interleaved(group), _) => {
                 let members = &self.plan.groups[group].members;
                 let factor = members.len() as u32;

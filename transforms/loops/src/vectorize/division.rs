@@ -7,7 +7,7 @@ use gepard_edit::expand::Expander;
 use gepard_ir::{BinOp, Builder, Flags, Op, Value};
 
 /// What replaces `x / divisor`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ConstantDivision {
     /// `(x * factor) >> shift`, where the range of `x` is so small that this is exact and does not
     /// overflow. For `x <= 255` in 16 bits, `x / 3` is `(x * 171) >> 9`.

@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 
 use super::accesses::{self, LoopAccess};
 use super::division::ConstantDivision;
+use super::memory_order::treats_members_alike;
 use super::plan::{Blend, HeaderPhi, MAX_START_COST, VectorPlan, WidenRecipe};
 use super::predicates::{Predicate, Predicates};
 use super::reduction::Reduction;
@@ -57,6 +58,7 @@ pub fn plan_loop(expander: &mut Expander<'_>, scalar: CountedLoop) -> Option<Vec
         recipes: Vec::new(),
         accesses: Vec::new(),
         groups: Vec::new(),
+        keeps_memory_order: false,
         blends: Vec::new(),
         early_exits: SmallVec::new(),
     };
@@ -66,6 +68,7 @@ pub fn plan_loop(expander: &mut Expander<'_>, scalar: CountedLoop) -> Option<Vec
 
     let mut plan = planner.plan;
     accesses::form_groups(expander, &mut plan);
+    plan.keeps_memory_order = treats_members_alike(expander.func, expander.cx, &plan);
     schedule::put_inputs_first(expander.func, &mut plan)?;
     (!plan.recipes.is_empty()).then_some(plan)
 }

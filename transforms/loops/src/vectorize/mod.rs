@@ -14,6 +14,7 @@
 //! | 2 | `legality` | What is each phi, and can each value be widened? |
 //! |   | `predicates` | Under which conditions does each block run? |
 //! |   | `accesses` | How is each load and store done for a whole vector? |
+//! |   | `memory_order` | Can interleaved elements stay as they lie in memory? |
 //! |   | `schedule` | In which order? |
 //! | 3 | `dependence` | What VF do the accesses allow, and with which run-time checks? |
 //! | 4 | `narrowing` | Which integers could be computed in narrower lanes? |
@@ -67,6 +68,7 @@ mod cost;
 mod dependence;
 mod division;
 mod legality;
+mod memory_order;
 mod narrowing;
 mod plan;
 mod predicates;

@@ -28,6 +28,9 @@ pub struct VectorPlan {
     /// The loads and stores among them, in *reverse* program order.
     pub accesses: Vec<LoopAccess>,
     pub groups: Vec<InterleaveGroup>,
+    /// Whether each member of a group stands for one vector as it lies in memory, and not for the
+    /// lanes of its own field. See [`memory_order`](super::memory_order).
+    pub keeps_memory_order: bool,
     pub blends: Vec<Blend>,
     pub predicates: Predicates,
     /// When each early exit is taken.

@@ -123,6 +123,50 @@ fn an_interleave_group_shares_its_accesses() {
     ");
 }
 
+/// Does the operations to the two members of a group, in place.
+fn on_each_member(first: &str, second: &str) -> String {
+    let body = format!(
+        "%first = load i32, ptr %a, align 1
+         %second = load i32, ptr %b, align 1
+         %new.first = {first}
+         %new.second = {second}
+         store i32 %new.first, ptr %a, align 1
+         store i32 %new.second, ptr %b, align 1"
+    );
+    vector_body(&Vectorize.fires(&interleaved(2, &body)))
+}
+
+#[test]
+fn members_that_are_treated_alike_stay_in_memory_order() {
+    assert_snapshot!(on_each_member("xor i32 %first, %x", "xor i32 %second, %x"), @r"
+    %9 = phi i64 [ 0, %5 ], [ %17, %8 ]
+    %10 = getelementptr [8 x i8], ptr %own, i64 %9
+    %11 = load <4 x i32>, ptr %10, align 1
+    %12 = getelementptr i8, ptr %10, i64 16
+    %13 = load <4 x i32>, ptr %12, align 1
+    %14 = xor <4 x i32> %11, %7
+    %15 = xor <4 x i32> %13, %7
+    store <4 x i32> %14, ptr %10, align 1
+    %16 = getelementptr i8, ptr %10, i64 16
+    store <4 x i32> %15, ptr %16, align 1
+    %17 = add nuw i64 %9, 4
+    %18 = icmp ne i64 %17, %3
+    br i1 %18, label %8, label %19, !llvm.loop !0
+    ");
+}
+
+#[test]
+fn members_that_differ_in_anything_are_separated() {
+    for second in [
+        "sub i32 %second, %x",
+        "add i32 %second, 1",
+        "add nsw i32 %second, %x",
+        "add i32 %first, %x",
+    ] {
+        assert!(on_each_member("add i32 %first, %x", second).contains("shufflevector"), "{second}");
+    }
+}
+
 #[test]
 fn a_group_does_not_read_its_last_gaps() {
     let sum = "%v = load i32, ptr %a, align 1\n%s.next = add i32 %s, %v";

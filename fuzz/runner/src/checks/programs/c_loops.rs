@@ -200,7 +200,15 @@ impl<'a> Kernel<'a> {
         if self.random.chance(10) && lanes.len() > 1 {
             lanes.pop();
         }
-        lanes.iter().map(|lane| statement.replace(LANE, &lane.to_string())).collect()
+        let mut statements: Vec<String> =
+            lanes.iter().map(|lane| statement.replace(LANE, &lane.to_string())).collect();
+        // Lanes that are alike but for one operation must not be taken for the same.
+        if self.random.chance(15) {
+            let (old, new) =
+                self.random.pick(&[(" >> ", " >> 1 >> "), (" & ", " | "), (" < ", " > ")]);
+            statements[0] = statements[0].replacen(old, new, 1);
+        }
+        statements.concat()
     }
 
     fn store(&mut self) -> String {

@@ -21,6 +21,9 @@ impl Widener<'_> {
             // Another member stands for the whole group.
             Pattern::Interleaved(_)
                 if self.plan.recipes[self.positions[index]].0 != access.inst => {}
+            Pattern::Interleaved(group) if self.plan.keeps_memory_order => {
+                self.access_in_memory_order(&self.plan.groups[group], first_lane);
+            }
             Pattern::Interleaved(group) if access.is_store => {
                 self.store_group(&self.plan.groups[group], first_lane);
             }
@@ -108,6 +111,23 @@ impl Widener<'_> {
             let element = self.builder.extract_lane(vector, lane);
             let store = self.builder.store(element, pointer, self.alignment(access));
             self.copy_type_tag(access, store);
+        }
+    }
+
+    /// Loads or stores consecutive vectors, one for each member of the group.
+    fn access_in_memory_order(&mut self, group: &InterleaveGroup, first_lane: u32) {
+        let start = self.address(group.leader(), first_lane);
+        for (position, &member) in (0..).zip(group.members.iter().flatten()) {
+            let access = &self.plan.accesses[member];
+            let offset = position * u64::from(self.factors.vf) * access.size;
+            let pointer = self.builder.offset(Flags::NONE, start, offset as i64);
+            if access.is_store {
+                let vector = self.stored_vector(access);
+                self.builder.store(vector, pointer, Align::ONE);
+            } else {
+                let ty = self.vector_type(access.element);
+                self.widened.insert(access.inst, self.builder.load(ty, pointer, Align::ONE));
+            }
         }
     }
 
