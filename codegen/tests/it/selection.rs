@@ -382,3 +382,33 @@ fn what_is_unsupported_is_named() {
     in function `f`: the intrinsic `llvm.instrprof.increment` is not supported
     ");
 }
+
+#[test]
+fn a_frozen_mask_keeps_the_width_of_its_comparison() {
+    assert_snapshot!(assembly(r#"
+        define <8 x i32> @blend(<8 x float> %a, <8 x float> %b, <8 x i32> %x, <8 x i32> %y) "target-cpu"="x86-64-v3" {
+          %less = fcmp olt <8 x float> %a, %b
+          %frozen = freeze <8 x i1> %less
+          %chosen = select <8 x i1> %frozen, <8 x i32> %x, <8 x i32> %y
+          ret <8 x i32> %chosen
+        }"#), @r"
+    blend: vcmpps $17,%ymm1,%ymm0,%ymm0; vblendvps %ymm0,%ymm2,%ymm3,%ymm0; ret;
+    ");
+}
+
+#[test]
+fn a_select_that_negates_its_condition_is_two_branches() {
+    assert_snapshot!(assembly("
+        define i32 @unless(i32 %a, i32 %b) {
+          %stops = icmp eq i32 %a, 1
+          %goes_on = icmp slt i32 %b, 2
+          %both = select i1 %stops, i1 false, i1 %goes_on
+          br i1 %both, label %yes, label %no
+        yes:
+          ret i32 7
+        no:
+          ret i32 8
+        }"), @r"
+    unless: cmpl $1,%edi; je; cmpl $2,%esi; jge; movl $7,%eax; ret; movl $8,%eax; ret;
+    ");
+}

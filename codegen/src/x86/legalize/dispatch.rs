@@ -109,7 +109,11 @@ impl Legalizer<'_> {
         let outcome = match func.op(inst) {
             // These work on values of any type.
             Op::Call(..) => self.inline_library_call(inst),
-            Op::Invoke(_) | Op::CallBr(_) | Op::Phi | Op::Freeze => Kept,
+            Op::Invoke(_) | Op::CallBr(_) | Op::Phi => Kept,
+            Op::Freeze => {
+                self.pass_on_wide_mask(inst);
+                Kept
+            }
             Op::ExtractValue | Op::InsertValue | Op::MachineAccess(_) => Kept,
             // Only an idiom without a write mask may still span several registers.
             Op::Machine(_) if inst >= self.first_added || MachineOp::of(func, inst).is_none() => {

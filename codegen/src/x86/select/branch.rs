@@ -62,10 +62,21 @@ pub(super) struct Branch {
     pub odds: Option<f32>,
 }
 
+impl Branch {
+    /// A branch that goes to `if_true` when `fact` holds, and otherwise to `if_false`.
+    fn on(self, BoolFact { condition, truth }: BoolFact) -> Self {
+        if truth {
+            return Self { condition, ..self };
+        }
+        let odds = self.odds.map(f32::recip);
+        Self { condition, if_true: self.if_false, if_false: self.if_true, odds }
+    }
+}
+
 /// A condition that is split into two branches.
 enum ShortCircuit {
-    And([Value; 2]),
-    Or([Value; 2]),
+    And([BoolFact; 2]),
+    Or([BoolFact; 2]),
 }
 
 /// The odds of each of two equally likely conditions, given the odds that both hold. This is
@@ -196,13 +207,9 @@ impl Selection<'_> {
         self.split_branch(branch, MAX_SPLIT_DEPTH);
     }
 
-    fn split_branch(&mut self, mut branch: Branch, depth_left: u32) {
-        let BoolFact { condition, truth } = self.bare_condition(branch.condition);
-        branch.condition = condition;
-        if !truth {
-            std::mem::swap(&mut branch.if_true, &mut branch.if_false);
-            branch.odds = branch.odds.map(f32::recip);
-        }
+    fn split_branch(&mut self, branch: Branch, depth_left: u32) {
+        let mut branch = branch.on(self.bare_condition(branch.condition));
+        let condition = branch.condition;
         match self.func.as_int(condition) {
             Some(0) => return self.jump(branch.if_false, Weight::EVEN),
             Some(_) => return self.jump(branch.if_true, Weight::EVEN),
@@ -221,14 +228,13 @@ impl Selection<'_> {
         let (first, second) = match short_circuit {
             ShortCircuit::And([a, b]) => {
                 branch.odds = branch.odds.map(odds_of_each);
-                (Branch { condition: a, if_true: undecided.into(), ..branch }, b)
+                (Branch { if_true: undecided.into(), ..branch }.on(a), branch.on(b))
             }
             ShortCircuit::Or([a, b]) => {
                 branch.odds = branch.odds.map(|odds| odds_of_each(odds.recip()).recip());
-                (Branch { condition: a, if_false: undecided.into(), ..branch }, b)
+                (Branch { if_false: undecided.into(), ..branch }.on(a), branch.on(b))
             }
         };
-        let second = Branch { condition: second, ..branch };
         // The second branch may not run, so nothing that can raise an exception is folded into it.
         let color = self.color;
         if self.info.is_strict {
@@ -275,16 +281,14 @@ impl Selection<'_> {
         if !self.optimize || !self.is_single_use(condition) {
             return None;
         }
-        // The operands, if `condition` has this truth exactly when both of them do.
-        let operands_sharing = |truth| match (BoolFact { condition, truth }).decompose(self.func) {
-            Some(Decomposition::Conjunction([a, b])) if a.truth == truth && b.truth == truth => {
-                Some([a.condition, b.condition])
-            }
+        let conjuncts = |truth| match (BoolFact { condition, truth }).decompose(self.func) {
+            Some(Decomposition::Conjunction(facts)) => Some(facts),
             _ => None,
         };
-        let found = match operands_sharing(true) {
-            Some(operands) => ShortCircuit::And(operands),
-            None => ShortCircuit::Or(operands_sharing(false)?),
+        let negated = |fact: BoolFact| BoolFact { truth: !fact.truth, ..fact };
+        let found = match conjuncts(true) {
+            Some(facts) => ShortCircuit::And(facts),
+            None => ShortCircuit::Or(conjuncts(false)?.map(negated)),
         };
         let attachments = self.func.attachments(self.func.terminator(self.block));
         let is_predictable = self.cx.attached(attachments, KnownMd::Unpredictable).is_none();

@@ -38,6 +38,16 @@ impl Legalizer<'_> {
         self.binary(BinOp::Sub, zero, low_bits)
     }
 
+    /// Lets the users of a `freeze` take the wide mask of its operand. That is in a register, where
+    /// each lane has some value or other.
+    pub(in crate::x86::legalize) fn pass_on_wide_mask(&mut self, freeze: Value) {
+        if let Some(&wide) = self.vectors.wide_masks.get(&self.func().operand(freeze, 0))
+            && !self.func().is_constant(self.func().resolve(wide))
+        {
+            self.vectors.wide_masks.insert(freeze, wide);
+        }
+    }
+
     /// Whether a parameter of the function, or the result of one of its calls, holds a mask.
     fn receives_masks(&mut self) -> bool {
         if let Some(known) = self.vectors.receives_masks {
