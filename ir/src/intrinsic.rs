@@ -4,6 +4,9 @@ use std::fmt::Write;
 
 use crate::{Context, GlobalId, Signature, Type, TypeKind};
 
+/// The mask of `llvm.is.fpclass` that every float passes.
+pub const ALL_FLOAT_CLASSES: u16 = 0x3ff;
+
 /// Declares the intrinsics, in one group for each [`Purity`].
 macro_rules! intrinsics {
     ($($purity:ident { $($variant:ident = $name:literal,)* })*) => {

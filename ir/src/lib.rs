@@ -70,7 +70,7 @@ pub use global::{
     Comdat, ComdatKind, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, TlsModel,
     UnnamedAddr, Variable, Visibility,
 };
-pub use intrinsic::{Intrinsic, Purity};
+pub use intrinsic::{ALL_FLOAT_CLASSES, Intrinsic, Purity};
 pub use layout::{Align, DataLayout, LayoutError};
 #[cfg(feature = "link")]
 pub use link::{LinkError, link};

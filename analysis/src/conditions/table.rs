@@ -4,8 +4,8 @@
 //! about its own operands. Nothing is derived until a query asks for it.
 
 use gepard_ir::{
-    BinOp, Block, CastOp, ConstKind, Context, Flags, FloatPredicate, Function, IntPredicate, Op,
-    Value,
+    ALL_FLOAT_CLASSES, BinOp, Block, CastOp, ConstKind, Context, Flags, FloatPredicate, Function,
+    IntPredicate, Intrinsic, Op, Value,
 };
 
 use super::facts::{BoolFact, Fact, Invertible, assume_facts, edge_facts, implies};
@@ -25,6 +25,9 @@ pub(super) enum FiledFact {
     ICmpNumber(IntPredicate, u32),
     /// `fcmp predicate subject, other` is true.
     FCmp(FloatPredicate, Value),
+    /// The subject is in one of these classes of `llvm.is.fpclass`. This sums up the earlier facts of
+    /// its kind.
+    FloatClasses(u16),
     /// This other value is an [`Invertible`] function of the subject, and has a bound.
     SourceOf(Value),
 }
@@ -109,6 +112,11 @@ impl Conditions {
             }
             Fact::Bool(BoolFact { condition, truth }) => {
                 self.file(func, condition, FiledFact::ICmpNumber(IntPredicate::Eq, truth.into()));
+                if let Some((subject, tested)) = as_class_test(func, condition) {
+                    let classes =
+                        self.float_classes(subject) & if truth { tested } else { !tested };
+                    self.file(func, subject, FiledFact::FloatClasses(classes));
+                }
             }
             Fact::ICmp { predicate, left, right } => {
                 self.file(func, left, FiledFact::ICmp(predicate, right));
@@ -168,7 +176,8 @@ impl Conditions {
         Some(truth == 1)
     }
 
-    /// The result of `inst`, if it is an `icmp` or `fcmp` whose result is known.
+    /// The result of `inst`, if it is an `icmp`, an `fcmp` or an `llvm.is.fpclass` whose result is
+    /// known.
     #[inline]
     pub fn decide_comparison(&self, func: &Function, cx: &Context, inst: Value) -> Option<bool> {
         match func.op(inst) {
@@ -180,8 +189,22 @@ impl Conditions {
                 let [left, right] = func.unpack(inst);
                 self.compare_floats(predicate, left, right)
             }
-            _ => None,
+            _ => {
+                let (subject, tested) = as_class_test(func, inst)?;
+                let possible = self.float_classes(subject);
+                let (may_pass, may_fail) = (possible & tested != 0, possible & !tested != 0);
+                (may_pass != may_fail).then_some(may_pass)
+            }
         }
+    }
+
+    /// The classes that a float may be in.
+    fn float_classes(&self, subject: Value) -> u16 {
+        let classes = self.facts_about(subject).find_map(|fact| match fact {
+            FiledFact::FloatClasses(classes) => Some(classes),
+            _ => None,
+        });
+        classes.unwrap_or(ALL_FLOAT_CLASSES)
     }
 
     /// The result of `icmp asked left, right`, if it is known. A constant goes on the right.
@@ -285,6 +308,14 @@ impl Conditions {
     }
 }
 
+/// The float that a call of `llvm.is.fpclass` tests, and the classes that pass.
+#[inline]
+fn as_class_test(func: &Function, inst: Value) -> Option<(Value, u16)> {
+    let Op::Intrinsic(Intrinsic::IsFpClass, ..) = func.op(inst) else { return None };
+    // Operand 0 is the callee.
+    Some((func.operand(inst, 1), func.as_int(func.operand(inst, 2))? as u16))
+}
+
 /// The integers of width `bits` that can be the subject of a comparison.
 #[inline]
 fn direct_bound(func: &Function, fact: FiledFact, bits: u32) -> Option<Range> {
@@ -297,6 +328,6 @@ fn direct_bound(func: &Function, fact: FiledFact, bits: u32) -> Option<Range> {
         FiledFact::ICmpNumber(predicate, number) => {
             Range::satisfying(predicate, Range::single(bits, number.into()))
         }
-        FiledFact::FCmp(..) | FiledFact::SourceOf(_) => None,
+        FiledFact::FCmp(..) | FiledFact::FloatClasses(_) | FiledFact::SourceOf(_) => None,
     }
 }

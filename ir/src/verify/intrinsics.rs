@@ -182,7 +182,6 @@ fn effect(which: Intrinsic, result: Type, params: &[Type]) -> bool {
 pub(super) fn arguments(func: &Function, which: Intrinsic, args: &[Value]) -> Rule {
     // The greatest value of each kind of argument.
     const FLAG: u64 = 1;
-    const FLOAT_CLASSES: u64 = 0x3ff;
     const LOCALITY: u64 = 3;
     const ANY: u64 = u64::MAX;
     let immediate = |arg: Value, greatest: u64| {
@@ -203,7 +202,7 @@ pub(super) fn arguments(func: &Function, which: Intrinsic, args: &[Value]) -> Ru
             immediate(is_volatile, FLAG)
         }
         (Abs | Ctlz | Cttz, &[_, may_be_poison]) => immediate(may_be_poison, FLAG),
-        (IsFpClass, &[_, classes]) => immediate(classes, FLOAT_CLASSES),
+        (IsFpClass, &[_, classes]) => immediate(classes, crate::ALL_FLOAT_CLASSES.into()),
         (ObjectSize, &[_, wants_minimum, null_is_unknown, is_dynamic]) => {
             immediate(wants_minimum, FLAG)?;
             immediate(null_is_unknown, FLAG)?;

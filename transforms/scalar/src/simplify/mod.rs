@@ -21,7 +21,7 @@ mod terminators;
 use gepard_analysis::conditions::Conditions;
 use gepard_analysis::{Analyses, Cfg, DomTree};
 use gepard_edit::{Changed, Numbering, Rewriter, cfg};
-use gepard_ir::{Block, Context, EntityRef, Function, Op, Value, refill};
+use gepard_ir::{Block, Context, EntityRef, Function, Intrinsic, Op, Value, refill};
 
 use self::memory::AvailableValues;
 use crate::{dce, simplify_cfg};
@@ -186,7 +186,7 @@ impl Simplifier<'_> {
         match self.rw.func.op(inst) {
             Op::Load(access) if access.is_plain() => self.visit_load(inst),
             Op::Store(access) if access.is_plain() => self.memory.visit_store(&mut self.rw, inst),
-            Op::ICmp(_) | Op::FCmp(_) => {
+            Op::ICmp(_) | Op::FCmp(_) | Op::Intrinsic(Intrinsic::IsFpClass, ..) => {
                 match self.conditions.decide_comparison(self.rw.func, self.rw.cx, inst) {
                     Some(truth) => self.replace_by_int(inst, truth.into()),
                     None => _ = self.rw.simplify(inst),

@@ -237,6 +237,48 @@ fn one_operation_with_excess_precision_is_narrowed_but_two_are_not() {
 }
 
 #[test]
+fn tests_of_a_floats_class_add_up() {
+    let text = simplified(
+        "define i1 @f(double %x) {
+           %is_nan = call i1 @llvm.is.fpclass.f64(double %x, i32 3)
+           br i1 %is_nan, label %nan, label %number
+         number:
+           %is_infinite = call i1 @llvm.is.fpclass.f64(double %x, i32 516)
+           br i1 %is_infinite, label %infinite, label %rest
+         rest:
+           %is_finite = call i1 @llvm.is.fpclass.f64(double %x, i32 504)
+           ret i1 %is_finite
+         infinite:
+           %is_positive = call i1 @llvm.is.fpclass.f64(double %x, i32 960)
+           ret i1 %is_positive
+         nan:
+           %is_zero = call i1 @llvm.is.fpclass.f64(double %x, i32 96)
+           ret i1 %is_zero
+         }",
+    );
+    assert_snapshot!(text, @r"
+    define i1 @f(double %x) {
+      %is_nan = call i1 @llvm.is.fpclass.f64(double %x, i32 3)
+      br i1 %is_nan, label %nan, label %number
+
+    number:
+      %is_infinite = call i1 @llvm.is.fpclass.f64(double %x, i32 516)
+      br i1 %is_infinite, label %infinite, label %rest
+
+    rest:
+      ret i1 true
+
+    infinite:
+      %is_positive = call i1 @llvm.is.fpclass.f64(double %x, i32 960)
+      ret i1 %is_positive
+
+    nan:
+      ret i1 false
+    }
+    ");
+}
+
+#[test]
 fn branches_on_floats_leave_one_order() {
     let text = simplified(
         "define i1 @f(double %x, double %y) {

@@ -1,12 +1,15 @@
 //! Values that are constant, or lie in a range, for reasons that take propagation to see.
 
+use gepard_ir::ALL_FLOAT_CLASSES;
+
 use super::arithmetic::OVERFLOW_OPS;
 use super::calls::define_function;
 use super::control::any_code;
 use super::{Template, template};
+use crate::generate::Feature::Floats;
 use crate::generate::memory::Permission;
 use crate::generate::operands::{INT_PREDICATES, TOTAL_OPS};
-use crate::generate::syntax::{I1, I32, I64, PTR, Ty, Val};
+use crate::generate::syntax::{F32, I1, I32, I64, PTR, Ty, Val};
 use crate::generate::writer::Generator;
 
 pub const TEMPLATES: &[Template] = &[
@@ -14,6 +17,7 @@ pub const TEMPLATES: &[Template] = &[
     template(ranges, 6, &["sccp", "ipsccp"]),
     template(assumption, 1, &["sccp"]),
     template(guarded, 5, &["sccp"]),
+    template(float_classes, 2, &["simplify"]).needing(Floats),
     template(operation_on_ranges, 4, &["sccp"]),
     template(sometimes_undefined, 2, &["sccp"]),
     template(unused_arguments, 2, &["dead-arguments"]),
@@ -197,6 +201,27 @@ fn nearly_constant_global(g: &mut Generator) {
     }
     let value = inst!(g, ty, "load {ty}, ptr {symbol}");
     g.offer(value);
+}
+
+/// Nested tests of the class of one float.
+fn float_classes(g: &mut Generator) {
+    // Of a zero, a denormal, a normal number, an infinity and a NaN.
+    const BITS: &[i64] = &[0, 1, 0x3f80_0000, 0x7f80_0000, 0x7fc0_0000];
+    let [bits, other_bits] =
+        [(); 2].map(|()| Val::int(I32, g.pick(BITS) | g.pick(&[0, i64::from(i32::MIN)])));
+    let chosen = inst!(g, I32, "select {:#}, {bits:#}, {other_bits:#}", g.variable(I1));
+    let value = inst!(g, F32, "bitcast {chosen:#} to float");
+    let test = |g: &mut Generator| {
+        let any = g.between(0, ALL_FLOAT_CLASSES.into());
+        let classes = Val::int(I32, g.pick(&[3, 516, 504, 264, 96, 60, any]));
+        g.intrinsic(I1, "is.fpclass", &[F32], &[value, classes])
+    };
+    let outer = test(g);
+    let results = g.diamond(outer, &[I1], |g, _| {
+        let inner = test(g);
+        g.diamond(inner, &[I1], |g, _| vec![test(g)])
+    });
+    g.offer_all(&results);
 }
 
 /// A test of a value, or of a sum or extension of it, and on both sides another test near the same
