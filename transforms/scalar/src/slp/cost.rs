@@ -218,6 +218,6 @@ impl Vectorizer<'_> {
     }
 }
 
-fn lane_cost(lane: Type) -> u32 {
+pub fn lane_cost(lane: Type) -> u32 {
     if lane.is_int() { INTEGER_LANE_COST } else { FLOAT_LANE_COST }
 }

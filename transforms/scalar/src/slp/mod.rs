@@ -7,7 +7,8 @@
 //! ```
 //!
 //! 1. A *seed* is a *bundle* of scalars, one for each lane, that would be useful as a vector:
-//!    the values of adjacent stores, the terms of a reduction, or phis of a loop (`seeds.rs`).
+//!    the values of adjacent stores, the lanes of a vector that is put together, the terms of a
+//!    reduction, or phis of a loop (`seeds.rs`).
 //! 2. From the seed a tree of bundles grows towards the operands, for as long as the lanes stay
 //!    alike. At its leaves, vectors are loaded or put together from scalars (`tree.rs`).
 //! 3. If that costs less than the scalars that it makes dead (`cost.rs`), it is emitted (`emit.rs`).
@@ -83,6 +84,7 @@ pub fn run(
     for seed in seeds {
         changed += match seed {
             Seed::Stores(stores) => vectorizer.try_slices(&stores, Vectorizer::try_stores),
+            Seed::Inserts(inserts) => vectorizer.try_inserts(&inserts).into(),
             Seed::Phis(phis) => vectorizer.try_slices(&phis, Vectorizer::try_phis),
             Seed::Reduction(root) => vectorizer.try_reduction(root),
         };
@@ -157,6 +159,29 @@ impl Vectorizer<'_> {
             return false;
         }
         self.emit_stores(&tree, &outside_uses, stores);
+        true
+    }
+
+    /// `inserts` fill one lane each, from the first to the last.
+    fn try_inserts(&mut self, inserts: &[Value]) -> bool {
+        let (&last, earlier) = inserts.split_last().expect("a vector has lanes");
+        let is_only_a_step = |&insert: &Value| self.uses.users(insert).len() == 1;
+        if !earlier.iter().all(is_only_a_step) || self.place(last).is_none() {
+            return false;
+        }
+        let lanes: Bundle = inserts.iter().map(|&insert| self.func.operand(insert, 1)).collect();
+        let saving = cost::lane_cost(self.func.ty(lanes[0])) * earlier.len() as u32;
+        let tree = Tree::grow(self, lanes, &[]);
+        if !tree.node(Tree::ROOT).kind.is_vectorized() {
+            return false;
+        }
+        let Some(outside_uses) = self.outside_uses_if_profitable(&tree, inserts, saving as i32)
+        else {
+            return false;
+        };
+        let vector = self.emit_tree(&tree, &outside_uses, last);
+        self.func.replace(last, vector);
+        self.replaced.extend(earlier);
         true
     }
 

@@ -8,7 +8,7 @@ use gepard_ir::{BinOp, Block, Context, Flags, Function, Intrinsic, Op, Type, Val
 use smallvec::SmallVec;
 
 use super::tree::is_alike;
-use super::{MIN_REDUCTION_LANES, Vectorizer};
+use super::{MAX_LANES, MIN_REDUCTION_LANES, Vectorizer};
 
 /// How many runs of stores are open at a time. A store is compared with each.
 const MAX_OPEN_RUNS: usize = 8;
@@ -23,6 +23,8 @@ pub enum Seed {
     Stores(Vec<Value>),
     /// Phis of one block and type whose last operands are alike.
     Phis(Vec<Value>),
+    /// The `insertelement`s that fill each lane of a vector, in the order of the lanes.
+    Inserts(Vec<Value>),
     /// An operation that may be the last of a reduction.
     Reduction(Value),
 }
@@ -38,6 +40,7 @@ struct StoreRun {
 /// Stores come first, since their trees save the most. Reductions come last, each before its parts.
 pub fn find(func: &Function, cx: &Context, eagerness: Eagerness) -> Vec<Seed> {
     let mut stores = Vec::new();
+    let mut inserts = Vec::new();
     let mut phis = Vec::new();
     let mut reductions = Vec::new();
     let mut in_block: SmallVec<[Value; 16]> = SmallVec::new();
@@ -50,6 +53,7 @@ pub fn find(func: &Function, cx: &Context, eagerness: Eagerness) -> Vec<Seed> {
                 {
                     in_block.push(inst);
                 }
+                Op::InsertElement => inserts.extend(insert_seed(func, cx, inst)),
                 Op::Binary(_) | Op::Intrinsic(..) if may_end_reduction(func, inst) => {
                     reductions.push(Seed::Reduction(inst));
                 }
@@ -61,7 +65,7 @@ pub fn find(func: &Function, cx: &Context, eagerness: Eagerness) -> Vec<Seed> {
         }
         add_phi_seeds(func, block, eagerness, &mut phis);
     }
-    stores.into_iter().chain(phis).chain(reductions.into_iter().rev()).collect()
+    stores.into_iter().chain(inserts).chain(phis).chain(reductions.into_iter().rev()).collect()
 }
 
 /// Whether an array of this type is laid out like a vector of it.
@@ -139,6 +143,26 @@ impl StoreRun {
             }
         }
     }
+}
+
+/// The chain that ends in `last`, if that builds a vector from its first lane to its last.
+fn insert_seed(func: &Function, cx: &Context, last: Value) -> Option<Seed> {
+    let ty = func.ty(last);
+    let lanes = ty.lanes()? as usize;
+    if !(2..=MAX_LANES).contains(&lanes) || !lanes.is_power_of_two() {
+        return None;
+    }
+    let mut inserts = Vec::new();
+    let mut vector = last;
+    for lane in (0..lanes as u64).rev() {
+        if func.op(vector) != Op::InsertElement || func.as_int(func.operand(vector, 2))? != lane {
+            return None;
+        }
+        inserts.push(vector);
+        vector = func.operand(vector, 0);
+    }
+    inserts.reverse();
+    is_packable(cx, ty.scalar()).then_some(Seed::Inserts(inserts))
 }
 
 /// Integer phis are left out, since most are induction variables.

@@ -169,6 +169,29 @@ fn phis_become_one_and_later_users_extract_their_lanes() {
 }
 
 #[test]
+fn a_vector_that_is_taken_apart_and_put_together_stays_whole() {
+    let text = vectorized(
+        "define <2 x float> @f(<2 x float> %a, <2 x float> %b) {
+           %ax = extractelement <2 x float> %a, i32 0
+           %bx = extractelement <2 x float> %b, i32 0
+           %x = fadd float %ax, %bx
+           %ay = extractelement <2 x float> %a, i32 1
+           %by = extractelement <2 x float> %b, i32 1
+           %y = fadd float %ay, %by
+           %half = insertelement <2 x float> poison, float %x, i32 0
+           %whole = insertelement <2 x float> %half, float %y, i32 1
+           ret <2 x float> %whole
+         }",
+    );
+    assert_snapshot!(text, @r"
+    define <2 x float> @f(<2 x float> %a, <2 x float> %b) {
+      %1 = fadd <2 x float> %a, %b
+      ret <2 x float> %1
+    }
+    ");
+}
+
+#[test]
 fn unrelated_values_are_not_worth_gathering() {
     let ir = "define void @f(ptr %p, i32 %a, i32 %b, i32 %c, i32 %d) {
                 %x = add i32 %a, %b

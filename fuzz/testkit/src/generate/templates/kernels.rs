@@ -3,7 +3,7 @@
 
 use super::loops::{SPARE_ELEMENTS, element_at};
 use super::{Template, template};
-use crate::generate::Feature::Floats;
+use crate::generate::Feature::{Floats, Vectors};
 use crate::generate::memory::Region;
 use crate::generate::operands::TOTAL_OPS;
 use crate::generate::syntax::{F32, F64, I1, I8, I32, I64, Ty, Val};
@@ -13,6 +13,7 @@ pub const TEMPLATES: &[Template] = &[
     template(array_kernel, 9, &["loop-vectorize", "loop-unswitch", "loop-forward"]),
     template(search, 2, &["loop-vectorize", "loop-unswitch"]),
     template(alike_stores, 4, &["slp-vectorize"]),
+    template(alike_inserts, 6, &["slp-vectorize"]).needing(Vectors),
     template(alike_terms, 2, &["slp-vectorize"]),
     template(alike_accumulators, 2, &["slp-vectorize"]),
 ];
@@ -461,6 +462,30 @@ fn alike_stores(g: &mut Generator) {
     let sample = lanes.place(g, target, lane);
     let element = g.load(lanes.ty, sample);
     observe(g, element);
+}
+
+/// Vectors that are put together from the results of all lanes, each computed from the one before.
+fn alike_inserts(g: &mut Generator) {
+    let lanes = Lanes::random(g, &[2, 2, 4, 4, 8]);
+    let vector_of = if lanes.ty.is_float() { Ty::FloatVector } else { Ty::IntVector };
+    let ty = vector_of(lanes.count as u32, lanes.ty.bits());
+    let mut values = lanes.load_all(g);
+    for _ in 0..g.between(1, 2) {
+        let results = lanes.compute_all(g, &values);
+        let mut vector = g.constant(ty);
+        let mut steps = Vec::new();
+        for (lane, result) in results.into_iter().enumerate() {
+            vector = inst!(g, ty, "insertelement {vector:#}, {result:#}, i32 {lane}");
+            steps.push(vector);
+        }
+        for (lane, value) in values.iter_mut().enumerate() {
+            let source = if g.chance(5) { steps[lane] } else { vector };
+            *value = inst!(g, lanes.ty, "extractelement {source:#}, i32 {lane}");
+        }
+    }
+    for value in values {
+        observe(g, value);
+    }
 }
 
 /// A chain of one operation over the results of all lanes, or over comparisons of them.
