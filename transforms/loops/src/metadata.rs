@@ -22,14 +22,19 @@ pub fn set_loop_metadata(func: &mut Function, cx: &Context, terminator: Value, n
     func.set_attachments(terminator, cx.intern_attachments(&attachments));
 }
 
-/// Marks the loop whose latch ends with `terminator` as not to be vectorized or unrolled again.
-pub fn mark_vectorized(func: &mut Function, cx: &Context, terminator: Value) {
+/// What has been done to a loop, and must not be done again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Done {
+    Unrolled,
+    /// Such a loop is not unrolled either.
+    Vectorized,
+}
+
+/// Marks the loop whose latch ends with `terminator`.
+pub fn mark_done(func: &mut Function, cx: &Context, terminator: Value, done: Done) {
     let string = |text: &str| Some(cx.intern_metadata(Metadata::String(cx.name(text))));
     let tuple =
         |operands: &[Option<Md>]| Some(cx.intern_metadata(Metadata::Tuple(operands.into())));
-    let one = cx.intern_metadata(Metadata::Constant(cx.int(Type::I32, 1)));
-    let no_unroll = tuple(&[string("llvm.loop.unroll.disable")]);
-    let is_vectorized = tuple(&[string("llvm.loop.isvectorized"), Some(one)]);
 
     // A loop's node is distinct, and its first operand is the node itself.
     let node = cx.reserve_metadata(true);
@@ -37,7 +42,11 @@ pub fn mark_vectorized(func: &mut Function, cx: &Context, terminator: Value) {
     if let Some(old) = cx.attached(func.attachments(terminator), KnownMd::Loop) {
         operands.extend(cx.tuple(old).iter().skip(1));
     }
-    operands.extend([no_unroll, is_vectorized]);
+    operands.push(tuple(&[string("llvm.loop.unroll.disable")]));
+    if done == Done::Vectorized {
+        let one = cx.intern_metadata(Metadata::Constant(cx.int(Type::I32, 1)));
+        operands.push(tuple(&[string("llvm.loop.isvectorized"), Some(one)]));
+    }
     cx.define_metadata(node, Metadata::Tuple(operands.into()));
     set_loop_metadata(func, cx, terminator, Some(node));
 }

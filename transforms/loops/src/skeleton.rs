@@ -37,7 +37,7 @@ use gepard_ir::{
 use smallvec::SmallVec;
 
 use crate::counted_loop::CountedLoop;
-use crate::metadata::mark_vectorized;
+use crate::metadata::{Done, mark_done};
 use crate::queries::is_inside;
 
 /// The narrowest type of the vector loop's index, in bits. Its increment always fits.
@@ -168,13 +168,15 @@ impl Skeleton {
     /// Adds `scalar.ph` and all the branches.
     ///
     /// `resume_values` has one value for each header phi of `scalar`: what that phi holds once the
-    /// vector loop's iterations are done. They must be available in `middle.block`.
+    /// vector loop's iterations are done. They must be available in `middle.block`. `done` says
+    /// how the new loop was made.
     pub fn connect(
         self,
         func: &mut Function,
         cx: &Context,
         scalar: &CountedLoop,
         resume_values: &[Value],
+        done: Done,
     ) {
         let scalar_preheader = split_edge(func, scalar.preheader, scalar.header);
         func.place_block_after(scalar_preheader, Some(self.middle_block));
@@ -195,8 +197,9 @@ impl Skeleton {
             let new_start = Builder::at_end(func, cx, scalar_preheader).phi(ty, &incoming);
             func.set_operand(phi, entry_edge, new_start);
         }
-        mark_vectorized(func, cx, vector_latch_branch);
-        mark_vectorized(func, cx, func.terminator(scalar.latch));
+        mark_done(func, cx, vector_latch_branch, done);
+        // The remainder is too short for any further work.
+        mark_done(func, cx, func.terminator(scalar.latch), Done::Vectorized);
     }
 
     /// Terminates the preheader and the three new blocks. Returns the vector loop's own branch.

@@ -13,7 +13,7 @@
 //! target supports. Either form costs one register for the group.
 //!
 //! Increments are also sunk to their first use, so that an induction variable and its next value
-//! can share a register.
+//! can share a register, and they take over from their narrow twins.
 //!
 //! Needs: loops and scalar evolution. Changes no edge. Cost: a bounded amount per access.
 //! Gives up on: loops that contain calls or other loops, where a register is worth more than the
@@ -24,7 +24,7 @@ use gepard_analysis::{Address, Analyses, Base, Flow, Loop, LoopHints};
 use gepard_edit::dead::remove_dead_code;
 use gepard_edit::expand::Expander;
 use gepard_edit::{Changed, Eagerness};
-use gepard_ir::{AddressMode, BinOp, Context, Flags, Function, Op, Target, Value};
+use gepard_ir::{AddressMode, BinOp, CastOp, Context, Flags, Function, Op, Target, Value};
 use smallvec::SmallVec;
 
 use crate::canonicalize::prepare_loops;
@@ -254,6 +254,7 @@ fn sink_increments(func: &mut Function, flow: Flow<'_>, id: Loop) {
         if !adds_constant {
             return;
         }
+        absorb_narrow_increment(func, phi, increment);
         let later = std::iter::successors(func.next_inst(increment), |&inst| func.next_inst(inst));
         let barrier =
             later.take(MAX_SINK_DISTANCE).find(|&inst| must_follow(func, inst, increment));
@@ -261,6 +262,29 @@ fn sink_increments(func: &mut Function, flow: Flow<'_>, id: Loop) {
             func.move_before(barrier, increment);
         }
     });
+}
+
+/// Widening may leave `trunc(phi) + c` shortly before the `increment`, `phi + c`. This makes it a
+/// truncation of that, which is free.
+fn absorb_narrow_increment(func: &mut Function, phi: Value, increment: Value) {
+    if func.op(increment) != Op::Binary(BinOp::Add) {
+        return;
+    }
+    let Some(step) = func.as_signed(func.operand(increment, 1)) else { return };
+    let is_truncated_phi =
+        |value| func.op(value) == Op::Cast(CastOp::Trunc) && func.operand(value, 0) == phi;
+    let is_narrow_increment = |&inst: &Value| {
+        func.op(inst) == Op::Binary(BinOp::Add)
+            && is_truncated_phi(func.operand(inst, 0))
+            && func.as_signed(func.operand(inst, 1)) == Some(step)
+    };
+    let earlier = std::iter::successors(func.prev_inst(increment), |&inst| func.prev_inst(inst));
+    if let Some(narrow) = earlier.take(MAX_SINK_DISTANCE).find(is_narrow_increment) {
+        func.move_before(narrow, increment);
+        // The wide sum may overflow where the narrow one does not.
+        func.set_flags(increment, Flags::NONE);
+        func.rewrite(narrow, Op::Cast(CastOp::Trunc), Flags::NONE, &[increment]);
+    }
 }
 
 /// Whether `inst` has to stay after `increment`. A comparison is kept next to its branch, so that

@@ -35,6 +35,9 @@ const MAX_SIZE_IF_FORCED: u64 = 4096;
 /// One iteration may be this many times larger than the limit before folding. Anything larger is
 /// rejected without an estimate.
 const MAX_FOLDING_FACTOR: u32 = 4;
+/// What a branch that does not fold counts for beyond its size. Each copy of it is predicted on its
+/// own, and brings blocks and edge code along.
+const BRANCH_SURCHARGE: u64 = 3;
 /// How many levels of a nest are unrolled. Each level recomputes the analyses.
 const MAX_ROUNDS: usize = 3;
 
@@ -168,6 +171,7 @@ fn folded_size(func: &Function, flow: Flow<'_>, scev: &mut Evolution<'_>, id: Lo
             folded.insert(inst);
         } else {
             size += u64::from(inst_size(func, inst));
+            size += if op == Op::Branch { BRANCH_SURCHARGE } else { 0 };
         }
     }
     size

@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 use crate::canonicalize::{invalidate_if_changed, prepare_loops};
 use crate::counted_loop::{CountedLoop, Shape};
 use crate::lcssa::form_lcssa;
+use crate::metadata::Done;
 use crate::queries::loop_insts;
 use crate::skeleton::{IterationSplit, Skeleton};
 use crate::{Scratch, fold_new_instructions, prefers_small_code};
@@ -149,7 +150,7 @@ fn unroll(func: &mut Function, cx: &Context, plan: &PartialUnrolling, split: Ite
     for (&phi, &next) in new_phis.iter().zip(&phi_values) {
         func.add_incoming(phi, next, body);
     }
-    skeleton.connect(func, cx, original, &phi_values);
+    skeleton.connect(func, cx, original, &phi_values, Done::Unrolled);
 }
 
 /// Adds a constant to an integer or a pointer.

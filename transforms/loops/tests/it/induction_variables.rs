@@ -189,6 +189,28 @@ fn a_scale_that_the_target_has_uses_the_induction_variable() {
 }
 
 #[test]
+fn a_narrow_increment_becomes_a_truncation_of_the_wide_one() {
+    let text = StrengthReduce.fires(
+        "define void @f(ptr noalias %own) {
+         entry:
+           br label %loop
+         loop:
+           %i = phi i64 [ 0, %entry ], [ %i.next, %loop ]
+           %at = getelementptr [3 x i8], ptr %own, i64 %i
+           store i8 1, ptr %at
+           %narrow = trunc i64 %i to i32
+           %narrow.next = add nsw i32 %narrow, 1
+           %i.next = add nsw i64 %i, 1
+           %more = icmp sle i32 %narrow.next, 5
+           br i1 %more, label %loop, label %exit
+         exit:
+           ret void
+         }",
+    );
+    assert!(text.contains("%narrow.next = trunc i64 %i.next to i32"), "{text}");
+}
+
+#[test]
 fn any_other_scale_gets_one_pointer_for_neighbours() {
     assert_eq!(StrengthReduce.fires(&strided(3)).matches("phi ptr").count(), 1);
     assert_eq!(StrengthReduceNarrow.fires(&strided(2)).matches("phi ptr").count(), 1);

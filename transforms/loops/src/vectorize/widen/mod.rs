@@ -22,6 +22,7 @@ use super::predicates::Predicate;
 use super::preheader::PreheaderValues;
 use super::reduction::{Reduction, Selection};
 use super::schedule::access_positions;
+use crate::metadata::Done;
 use crate::skeleton::Skeleton;
 
 /// The vectors of partial results that one reduction has at the end of `vector.body`: one for each
@@ -66,7 +67,7 @@ pub fn emit_vector_loop(
     let takes_early_exit = widener.any_exiting_lane();
     let resume_values = widener.emit_resume_values(&partial_results, takes_early_exit);
     skeleton.takes_early_exit = takes_early_exit;
-    skeleton.connect(func, cx, &plan.scalar, &resume_values);
+    skeleton.connect(func, cx, &plan.scalar, &resume_values, Done::Vectorized);
 }
 
 struct Widener<'a> {
