@@ -207,9 +207,11 @@ impl Property {
             profile.target_features = host::target_features();
             profile.function_attrs = FRAME_DEFENCES.to_vec();
         }
-        // LLVM 22 loses a result on the x87 stack when it clears those registers.
+        // LLVM 22 loses a result on the x87 stack when it clears those registers. And it
+        // may misalign a frame whose alignment is as large as the interval of its probes.
         if self.kind == Kind::Lli {
-            profile.function_attrs.retain(|attribute| !attribute.contains("zero-call-used-regs"));
+            let faulty = ["zero-call-used-regs", "stack-probe-size"];
+            profile.function_attrs.retain(|attrs| !faulty.iter().any(|name| attrs.contains(name)));
         }
         // Debuggers are told only of little-endian processors with 64-bit registers.
         if self.kind == Kind::Variables {

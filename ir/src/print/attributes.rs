@@ -95,9 +95,11 @@ impl Printer<'_> {
                 self.with_arguments("captures", |p| p.captures(other, result));
             }
             Attribute::Range(low, high) => self.with_arguments("range", |p| {
-                p.typed_constant(low);
+                p.ty(low.ty());
+                p.put(" ");
+                p.integer(low);
                 p.put(", ");
-                p.constant(high);
+                p.integer(high);
             }),
             Attribute::Other(name, arguments) => {
                 self.raw(name);

@@ -17,6 +17,14 @@ impl Printer<'_> {
         self.constant(constant);
     }
 
+    /// An integer where LLVM takes only digits, and so no `true` or `false`.
+    pub fn integer(&mut self, constant: Constant) {
+        match constant.as_signed() {
+            Some(number) => self.number(number),
+            None => self.constant(constant),
+        }
+    }
+
     pub fn constant(&mut self, constant: Constant) {
         match constant {
             Constant::Int(Type::I1, bit) => self.put(if bit == 0 { "false" } else { "true" }),

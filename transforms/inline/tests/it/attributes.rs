@@ -135,6 +135,12 @@ fn a_recursive_call_adds_only_the_accesses_through_its_arguments() {
 }
 
 #[test]
+fn the_range_of_a_flag_is_written_in_digits() {
+    let text = inferred("define i1 @never() { ret i1 false }");
+    assert!(text.starts_with("define range(i1 0, -1) i1 @never()"), "{text}");
+}
+
+#[test]
 fn constant_results_give_a_range() {
     assert_snapshot!(inferred(
         "define i8 @sign(i1 %is.negative) {

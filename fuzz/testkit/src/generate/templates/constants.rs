@@ -21,6 +21,7 @@ pub const TEMPLATES: &[Template] = &[
     template(operation_on_ranges, 4, &["sccp"]),
     template(sometimes_undefined, 2, &["sccp"]),
     template(unused_arguments, 2, &["dead-arguments"]),
+    template(constant_results, 3, &["infer-attributes", "ipsccp"]),
     template(constant_table, 3, &["sccp", "simplify"]),
     template(constant_arguments, 4, &["dead-arguments", "ipsccp", "function-specialization"]),
     template(constant_field, 2, &["ipsccp", "function-specialization"]),
@@ -302,6 +303,25 @@ fn sometimes_undefined(g: &mut Generator) {
     let mask = inst!(g, I32, "sext {condition:#} to i32");
     let result = inst!(g, I32, "and {computed:#}, {mask}");
     g.offer(result);
+}
+
+/// A function that returns one of two constants, which may be the same, and a test of its result.
+fn constant_results(g: &mut Generator) {
+    let ty = if g.chance(30) { I1 } else { g.int_type() };
+    let callee = g.signature(ty, &[I1]);
+    let linkage = any_linkage(g);
+    let results = [g.constant(ty), g.constant(ty)];
+    let callee = g.define(callee, linkage, "noinline", |g, params| {
+        let early = g.block(&[]);
+        g.leave_if(params[0], early, &[]);
+        g.aside(early, |g| emit!(g, "ret {:#}", results[0]));
+        results[1]
+    });
+    let argument = g.value(I1);
+    let result = g.call(&callee, &[argument]);
+    let limit = g.pick(&results);
+    let test = g.any_icmp(result, limit);
+    g.offer(test);
 }
 
 /// Arguments that are only passed on, and a result that may be dropped.
