@@ -7,6 +7,7 @@ mod call_graph;
 pub mod conditions;
 mod constant_string;
 mod definedness;
+pub mod dependence;
 mod freshness;
 mod frontiers;
 mod graphs;

@@ -24,6 +24,12 @@ impl Location {
         Self { pointer, size: Some(size), tags: Attachments::NONE }
     }
 
+    /// The location without its size, which covers all that its instruction may touch in any
+    /// iteration. Alias analysis otherwise compares two addresses as they are in the same iteration.
+    pub const fn in_any_iteration(self) -> Self {
+        Self { size: None, ..self }
+    }
+
     /// What a load, store or atomic update accesses.
     #[inline]
     pub fn of(func: &Function, cx: &Context, inst: Value) -> Option<Self> {

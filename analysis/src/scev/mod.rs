@@ -161,9 +161,9 @@ impl Scev {
 /// Answers queries about the values and loops of one function. It dereferences to [`Exprs`], which
 /// builds and takes apart expressions.
 pub struct Evolution<'a> {
-    func: &'a Function,
-    cx: &'a Context,
-    flow: Flow<'a>,
+    pub(crate) func: &'a Function,
+    pub(crate) cx: &'a Context,
+    pub(crate) flow: Flow<'a>,
     cache: &'a mut Scev,
 }
 

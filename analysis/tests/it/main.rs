@@ -2,6 +2,7 @@
 
 mod caches;
 mod conditions;
+mod dependence;
 mod flow;
 mod library;
 mod memory_ssa;

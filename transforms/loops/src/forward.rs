@@ -24,7 +24,7 @@ use smallvec::SmallVec;
 
 use crate::Scratch;
 use crate::canonicalize::prepare_loops;
-use crate::queries::{in_any_iteration, is_plain_load, is_plain_store, loop_insts};
+use crate::queries::{is_plain_load, is_plain_store, loop_insts};
 
 /// The most instructions that write memory in a loop that is considered. Each load is compared with
 /// all of them, so this bounds compile time.
@@ -100,7 +100,7 @@ fn only_clobber(
     load: Value,
     writers: &[Value],
 ) -> Option<Value> {
-    let location = in_any_iteration(Location::of(expander.func, expander.cx, load)?);
+    let location = Location::of(expander.func, expander.cx, load)?.in_any_iteration();
     let mut clobber = None;
     for &writer in writers {
         if aliases.may_clobber(expander.func, expander.cx, writer, &location)

@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 
 use crate::Scratch;
 use crate::canonicalize::prepare_loops;
-use crate::queries::{in_any_iteration, is_inside, is_plain_load, is_plain_store, loop_insts};
+use crate::queries::{is_inside, is_plain_load, is_plain_store, loop_insts};
 
 /// The most instructions that touch memory in a loop that is considered. Each store is compared
 /// with all of them, so this bounds compile time.
@@ -269,7 +269,7 @@ impl Recognizer<'_> {
         let func = &*self.expander.func;
         let cx = self.expander.cx;
         let Some(location) = Location::of(func, cx, target) else { return true };
-        let location = in_any_iteration(location);
+        let location = location.in_any_iteration();
         insts
             .into_iter()
             .any(|inst| self.aliases.access(func, cx, inst, &location).intersects(ways))

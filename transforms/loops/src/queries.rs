@@ -1,6 +1,6 @@
 //! Small questions about loops that several passes ask.
 
-use gepard_analysis::{Flow, Location, Loop};
+use gepard_analysis::{Flow, Loop};
 use gepard_edit::clone::can_clone_block;
 use gepard_edit::size::block_size;
 use gepard_ir::{Block, Context, Function, Op, Type, Value};
@@ -36,12 +36,6 @@ pub fn loop_insts<'a>(
 /// Whether a value is computed inside a loop.
 pub fn is_inside(func: &Function, flow: Flow<'_>, id: Loop, value: Value) -> bool {
     func.block_of(value).is_some_and(|block| flow.loops.contains(id, block))
-}
-
-/// A location without its size, which covers all that its instruction may touch in any iteration.
-/// Alias analysis otherwise compares two addresses as they are in the same iteration.
-pub fn in_any_iteration(location: Location) -> Location {
-    Location { size: None, ..location }
 }
 
 /// Whether `inst` is a load that is neither volatile nor atomic.

@@ -10,6 +10,7 @@
 //! An access in a conditional block also needs a [`Guard`], since it must not fault, or write, for
 //! the lanes that do not reach it.
 
+use gepard_analysis::dependence::StridedAccess;
 use gepard_analysis::scev::Expr;
 use gepard_analysis::{Address, is_dereferenceable};
 use gepard_edit::expand::Expander;
@@ -118,6 +119,10 @@ impl LoopAccess {
         }
         let guard = Guard::Unconditional;
         Some(Self { inst, is_store, element, size, start, stride, pattern, guard })
+    }
+
+    pub fn strided(&self) -> StridedAccess {
+        StridedAccess { start: self.start, stride: self.stride, size: self.size }
     }
 
     pub fn is_reverse(&self) -> bool {

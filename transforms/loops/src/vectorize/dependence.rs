@@ -28,7 +28,8 @@
 //! A load from an invariant address has stride 0, which no store has. So once the checks have
 //! passed no store of the loop writes that address, and the load can be done once, in `vector.ph`.
 
-use gepard_analysis::scev::{Expr, Sign};
+use gepard_analysis::dependence::{Lead, StridedAccess};
+use gepard_analysis::scev::Expr;
 use gepard_analysis::{Alias, Aliases, Location};
 use gepard_edit::expand::Expander;
 use gepard_ir::{BinOp, Flags, IntPredicate, Value};
@@ -36,7 +37,6 @@ use gepard_ir::{BinOp, Flags, IntPredicate, Value};
 use super::accesses::{Guard, LoopAccess};
 use super::plan::VectorPlan;
 use super::schedule::access_positions;
-use crate::queries::in_any_iteration;
 
 /// The most run-time checks before a loop. It bounds the code growth, and the time lost when one
 /// fails.
@@ -71,18 +71,6 @@ enum RuntimeCheck {
     Disjoint(AddressRange, AddressRange),
 }
 
-/// How far the second access of a pair is ahead of the first, in the direction in which both move.
-///
-/// They conflict only if `safe_up_to < bytes < (VF - 1) * stride + reach`.
-#[derive(Clone, Copy, PartialEq)]
-struct Lead {
-    bytes: Expr,
-    /// Without its sign.
-    stride: i64,
-    safe_up_to: i64,
-    reach: i64,
-}
-
 /// The bytes that some neighbouring accesses touch in the whole loop.
 #[derive(Clone, Copy, PartialEq)]
 struct AddressRange {
@@ -99,7 +87,7 @@ struct Pair<'a> {
     first: &'a LoopAccess,
     second: &'a LoopAccess,
     /// The least distance, in iterations, at which they change places.
-    least_distance: i64,
+    least_distance: u32,
 }
 
 impl Dependences {
@@ -155,16 +143,15 @@ impl Dependences {
         plan: &VectorPlan,
         pair: Pair<'_>,
     ) -> Option<()> {
-        let Pair { first, second, .. } = pair;
+        let Pair { first, second, least_distance } = pair;
         // Addresses in different address spaces cannot be compared.
         if expander.exprs().ty(first.start) != expander.exprs().ty(second.start) {
             return None;
         }
-        let lead = (first.stride == second.stride).then(|| pair.lead(expander));
-        if let Some(lead) = lead
-            && let Some(bytes) = expander.exprs().as_signed(lead.bytes)
-        {
-            self.max_safe_vf = self.max_safe_vf.min(pair.max_safe_vf(lead, bytes));
+        let lead =
+            Lead::between(&mut expander.scev(), first.strided(), second.strided(), least_distance);
+        if let Some(distance) = lead.and_then(|lead| lead.catching_distance(expander.exprs())) {
+            self.max_safe_vf = self.max_safe_vf.min(distance);
         } else if let Some(lead) = lead.filter(|_| self.granularity == Granularity::Neighbours) {
             self.add_distance_check(expander, lead);
         } else {
@@ -183,12 +170,9 @@ impl Dependences {
     fn add_distance_check(&mut self, expander: &Expander<'_>, new: Lead) {
         for check in &mut self.checks {
             if let RuntimeCheck::Distance(old) = check
-                && old.stride == new.stride
-                && let Some(offset) = expander.exprs().offset_between(new.bytes, old.bytes)
-                && offset.unsigned_abs() <= MAX_NEIGHBOUR_DISTANCE
+                && let Some(merged) = old.merged(expander.exprs(), new, MAX_NEIGHBOUR_DISTANCE)
             {
-                old.safe_up_to = old.safe_up_to.min(new.safe_up_to - offset);
-                old.reach = old.reach.max(new.reach - offset);
+                *old = merged;
                 return;
             }
         }
@@ -219,51 +203,21 @@ impl Dependences {
 fn may_depend(expander: &Expander<'_>, aliases: &mut Aliases, pair: Pair<'_>) -> Option<bool> {
     let func = &*expander.func;
     let cx = expander.cx;
-    let first_location = in_any_iteration(Location::of(func, cx, pair.first.inst)?);
+    let first_location = Location::of(func, cx, pair.first.inst)?.in_any_iteration();
     // TBAA may be used to show that a load does not read what a store has written. It may not be
     // used to move a store up, since that store may give the memory a new type.
     if !pair.first.is_store {
         return Some(aliases.may_clobber(func, cx, pair.second.inst, &first_location));
     }
-    let second_location = in_any_iteration(Location::of(func, cx, pair.second.inst)?);
+    let second_location = Location::of(func, cx, pair.second.inst)?.in_any_iteration();
     Some(aliases.alias(func, cx, &first_location, &second_location) != Alias::No)
-}
-
-impl Pair<'_> {
-    /// For a pair with one stride.
-    fn lead(self, expander: &mut Expander<'_>) -> Lead {
-        let Self { first, second, least_distance } = self;
-        let mut scev = expander.scev();
-        let difference = scev.sub(second.start, first.start);
-        let bytes = scev.scale(difference, first.stride.signum());
-        // An access extends upwards from its address, whichever way the loop goes.
-        let (behind, ahead) =
-            if first.is_reverse() { (first.size, second.size) } else { (second.size, first.size) };
-        let stride = first.stride.abs();
-        let safe_up_to = least_distance * stride - behind as i64;
-        Lead { bytes, stride, safe_up_to, reach: ahead as i64 }
-    }
-
-    /// The least distance in iterations at which the pair conflicts, if its lead is `bytes`.
-    fn max_safe_vf(self, lead: Lead, bytes: i64) -> u64 {
-        if bytes <= lead.safe_up_to {
-            return u64::MAX;
-        }
-        // The least distance at which the first access reaches the second. With a stride that is
-        // larger than both, it may have stepped over it by then.
-        let distance = ((bytes - lead.reach).div_euclid(lead.stride) + 1).max(self.least_distance);
-        let advance = i128::from(distance - self.least_distance) * i128::from(lead.stride);
-        let has_stepped_over = i128::from(bytes) <= i128::from(lead.safe_up_to) + advance;
-        if has_stepped_over { u64::MAX } else { distance as u64 }
-    }
 }
 
 impl AddressRange {
     /// The range of `access` and of its neighbours.
     ///
-    /// The computation does not overflow if the accesses happen, because no object wraps around the
-    /// address space. For one that may not happen, the count must show that it wraps at most once,
-    /// which is then tested.
+    /// For an access that may not happen, the count must show that the range wraps around the address
+    /// space at most once, which is then tested.
     fn of(
         expander: &mut Expander<'_>,
         plan: &VectorPlan,
@@ -301,14 +255,11 @@ impl AddressRange {
         if is_conditional && span >> (bits - 1) != 0 {
             return None;
         }
-        let backedges =
-            scev.extend_on_entry(Sign::Unsigned, scalar.backedge_taken_count, bits, scalar.id);
-        let distance = scev.scale(backedges, access.stride);
-        let first = access.start;
-        let last = scev.add(first, distance);
-        let (low, high) = if access.is_reverse() { (last, first) } else { (first, last) };
-        let low = scev.offset(low, lowest);
-        Some(Self { low, end: scev.offset(high, highest), may_wrap: is_conditional })
+        let start = scev.offset(access.start, lowest);
+        let neighbours =
+            StridedAccess { start, size: highest.abs_diff(lowest), ..access.strided() };
+        let bytes = neighbours.footprint(&mut scev, scalar.id, scalar.backedge_taken_count);
+        Some(Self { low: bytes.start, end: bytes.end, may_wrap: is_conditional })
     }
 }
 
@@ -316,15 +267,12 @@ impl RuntimeCheck {
     /// Emits an `i1` that is true if the check passes.
     fn expand(self, expander: &mut Expander<'_>, vf: u32, at: Value) -> Value {
         match self {
-            Self::Distance(Lead { bytes, stride, safe_up_to, reach }) => {
-                // Being outside an interval is one unsigned comparison.
-                let least_unsafe = safe_up_to + 1;
-                let next_safe = i64::from(vf - 1) * stride + reach;
-                let shifted = expander.scev().offset(bytes, -least_unsafe);
-                let shifted = expander.expand(shifted, at);
+            Self::Distance(lead) => {
+                let (tested, limit) = lead.check(&mut expander.scev(), vf);
+                let tested = expander.expand(tested, at);
                 let mut builder = expander.before(at);
-                let length = builder.int(builder.func.ty(shifted), next_safe - least_unsafe);
-                builder.icmp(IntPredicate::Uge, shifted, length)
+                let limit = builder.int(builder.func.ty(tested), limit);
+                builder.icmp(IntPredicate::Uge, tested, limit)
             }
             Self::Disjoint(a, b) => {
                 let a_low = expander.expand(a.low, at);
