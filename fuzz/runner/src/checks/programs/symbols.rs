@@ -338,8 +338,12 @@ impl Symbol {
             writer.declare(file, format!("{attribute} static {};", self.declarator(&reference)));
             return reference;
         }
+        // Otherwise it would be general dynamic. gold mixes that up with initial exec if the symbols
+        // are local, in clang's objects too.
+        let must_be_hidden =
+            self.visibility == Visibility::Local && self.entity == Entity::ThreadLocal;
         let is_hidden = matches!(self.visibility, Visibility::Local | Visibility::Hidden)
-            && writer.random.chance(50);
+            && (must_be_hidden || writer.random.chance(50));
         let visibility = if is_hidden { Visibility::Hidden } else { Visibility::Default };
         let model = self.tls_model(writer, file);
         let attributes =
