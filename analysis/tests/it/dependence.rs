@@ -53,7 +53,7 @@ fn analyze<T>(
     [outer_count, inner_count]: [&str; 2],
     inspect: impl FnOnce(Option<Dependence>, &Evolution<'_>, Locals<'_, '_>) -> T,
 ) -> T {
-    let module = gepard_ir::parse(&format!(
+    let module = gepard_ir::parse(format!(
         "define void @f(i64 %m, i64 %k, ptr %a, ptr %b, ptr noalias %own) {{
          entry:
            br label %outer
