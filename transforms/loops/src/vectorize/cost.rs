@@ -13,7 +13,6 @@ use gepard_ir::{BinOp, Function, Op, Processor, Target, Type, Value, VectorAcces
 use smallvec::SmallVec;
 
 use super::accesses::{Guard, LoopAccess, Pattern};
-use super::dependence::Dependences;
 use super::narrowing::{Narrowing, is_resize};
 use super::plan::{VectorPlan, WidenRecipe};
 
@@ -57,6 +56,17 @@ impl Factors {
     }
 }
 
+/// What a vector loop has to make do with.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// The largest VF that it may have.
+    pub vf: u64,
+    /// The most scalar iterations that it gets.
+    pub trip_count: u64,
+    /// How many tests it takes: of the trip count, of addresses, and for early exits.
+    pub test_count: u64,
+}
+
 pub struct CostModel<'a> {
     pub target: &'a dyn Target,
     pub processor: &'a Processor,
@@ -64,18 +74,16 @@ pub struct CostModel<'a> {
 }
 
 impl CostModel<'_> {
-    /// The cheapest of `narrowings`, and the factors, for a vector loop that gets at most
-    /// `max_trip_count` scalar iterations; `None` if the loop is to stay scalar.
+    /// The cheapest of `narrowings`, and the factors; `None` if the loop is to stay scalar.
     pub fn choose(
         &self,
         func: &Function,
         plan: &VectorPlan,
         narrowings: impl IntoIterator<Item = Narrowing>,
-        dependences: &Dependences,
-        max_trip_count: u64,
+        limits: Limits,
     ) -> Option<(Narrowing, Factors)> {
         let lanes_per_register = self.register_bits() / widest_element_bits(func, plan)?;
-        let max_vf = u64::from(lanes_per_register).min(dependences.max_safe_vf).min(max_trip_count);
+        let max_vf = u64::from(lanes_per_register).min(limits.vf).min(limits.trip_count);
         if max_vf < 2 {
             return None;
         }
@@ -89,15 +97,14 @@ impl CostModel<'_> {
             .map(with_cost)
             .min_by_key(|(cost, _)| cost.unwrap_or(u32::MAX))?;
         let is_small = vector_cost.is_none_or(|cost| cost <= MAX_SMALL_LOOP_COST);
-        let may_run_long = max_trip_count >= MIN_VECTORS_TO_INTERLEAVE * u64::from(vf);
+        let may_run_long = limits.trip_count >= MIN_VECTORS_TO_INTERLEAVE * u64::from(vf);
         let interleave = if is_small && may_run_long { SMALL_LOOP_INTERLEAVE } else { 1 };
         let factors = Factors { vf, interleave };
         if self.eagerness == Eagerness::Force {
             return Some((narrowing, factors));
         }
 
-        let tests = 1 + (dependences.check_count() + plan.early_exits.len()) as u64;
-        if max_trip_count < MIN_ITERATIONS_PER_TEST * tests {
+        if limits.trip_count < MIN_ITERATIONS_PER_TEST * limits.test_count {
             return None;
         }
         // Both are the cost of VF scalar iterations.

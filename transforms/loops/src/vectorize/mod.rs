@@ -57,6 +57,9 @@
 //! The phis of `scalar.ph` choose where the scalar loop starts: at its original start values, or at
 //! the resume values from `middle.block`.
 //!
+//! If VF × IC is large, the scalar loop goes through all steps once more, with a smaller VF. This
+//! *vector epilogue* takes most of the remainder, and the loops that are too short for the first.
+//!
 //! Needs: loops, scalar evolution and alias analysis. Invalidates: everything.
 //! Cost: linear, and quadratic in the accesses of a loop, which are capped.
 //! Gives up on: switches, gathers and scatters, strides that are not constant, stores to invariant
@@ -80,9 +83,10 @@ mod widen;
 use gepard_analysis::{Aliases, Analyses, Loop, LoopHints};
 use gepard_edit::expand::Expander;
 use gepard_edit::{Changed, Eagerness};
-use gepard_ir::{Attr, Context, Function, Target};
+use gepard_ir::{Attr, Block, Context, Function, Target};
+use rustc_hash::FxHashMap;
 
-use self::cost::{CostModel, Factors};
+use self::cost::{CostModel, Factors, Limits};
 use self::dependence::Dependences;
 use self::narrowing::Narrowing;
 use self::plan::VectorPlan;
@@ -96,12 +100,26 @@ use crate::{Scratch, prefers_small_code};
 /// The largest loop that is considered, in instructions. It bounds compile time and code growth.
 const MAX_LOOP_SIZE: u32 = 200;
 
+/// A vector loop that does at least so many scalar iterations at once gets a vector epilogue.
+const MIN_GROUP_FOR_EPILOGUE: u32 = 16;
+/// The epilogue does that many, divided by this. It then runs up to three times.
+const EPILOGUE_DIVISOR: u32 = 4;
+
 /// A loop that is legal and profitable to vectorize, and how.
 struct Decision {
     plan: VectorPlan,
     dependences: Dependences,
     narrowing: Narrowing,
     factors: Factors,
+    /// Whether enough iterations may remain for a second, narrower vector loop.
+    wants_vector_epilogue: bool,
+}
+
+/// Which loops are considered.
+enum Round {
+    First,
+    /// The scalar remainders with these headers, each after a vector loop with these factors.
+    Epilogues(FxHashMap<Block, Factors>),
 }
 
 /// Vectorizes the innermost loops where that is legal and profitable.
@@ -125,6 +143,26 @@ pub fn run(
         return Changed::NO;
     }
     let cost_model = CostModel { target, processor, eagerness };
+    let decisions = vectorize_loops(func, cx, analyses, scratch, &cost_model, &Round::First);
+    let mut remainders = FxHashMap::default();
+    for decision in decisions.iter().filter(|decision| decision.wants_vector_epilogue) {
+        remainders.insert(decision.plan.scalar.header, decision.factors);
+    }
+    if !remainders.is_empty() {
+        vectorize_loops(func, cx, analyses, scratch, &cost_model, &Round::Epilogues(remainders));
+    }
+    scratch.clean_up_if_forced(func, cx, eagerness, Changed(decisions.len() as u32))
+}
+
+/// Vectorizes the loops of one round, and returns how.
+fn vectorize_loops(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    scratch: &mut Scratch,
+    cost_model: &CostModel<'_>,
+    round: &Round,
+) -> Vec<Decision> {
     prepare_loops(func, cx, analyses);
     let flow = analyses.loops(func);
     let aliases = &mut scratch.aliases;
@@ -135,7 +173,7 @@ pub fn run(
     let mut expander = Expander::new(func, cx, flow, &mut scratch.scev);
     let mut chosen = Vec::new();
     for id in flow.loops.iter() {
-        if decide(&mut expander, aliases, &cost_model, id).is_some() {
+        if decide(&mut expander, aliases, cost_model, round, id).is_some() {
             chosen.push(id);
         }
     }
@@ -143,7 +181,7 @@ pub fn run(
     let mut expander = Expander::new(func, cx, flow, &mut scratch.scev);
     let mut decisions = Vec::new();
     for id in chosen {
-        decisions.extend(decide(&mut expander, aliases, &cost_model, id));
+        decisions.extend(decide(&mut expander, aliases, cost_model, round, id));
     }
 
     // Scalar evolution needs the original edges, so all preheaders are filled before any changes.
@@ -154,8 +192,8 @@ pub fn run(
     for (decision, preheader) in decisions.iter().zip(&preheaders) {
         widen::emit_vector_loop(func, cx, decision, preheader);
     }
-    let changed = invalidate_if_changed(analyses, Changed(decisions.len() as u32));
-    scratch.clean_up_if_forced(func, cx, eagerness, changed)
+    invalidate_if_changed(analyses, Changed(decisions.len() as u32));
+    decisions
 }
 
 /// Steps 1 to 4 for one loop.
@@ -163,13 +201,18 @@ fn decide(
     expander: &mut Expander<'_>,
     aliases: &mut Aliases,
     cost_model: &CostModel<'_>,
+    round: &Round,
     id: Loop,
 ) -> Option<Decision> {
     if !expander.flow.loops.is_innermost(id) {
         return None;
     }
+    let main_factors = match round {
+        Round::First => None,
+        Round::Epilogues(remainders) => Some(*remainders.get(&expander.flow.loops.header(id))?),
+    };
     let hints = LoopHints::of(expander.func, expander.cx, expander.flow, id);
-    if hints.contains(LoopHints::NO_VECTORIZE) {
+    if main_factors.is_none() && hints.contains(LoopHints::NO_VECTORIZE) {
         return None;
     }
     if !legality::has_only_widenable_effects(expander, id) {
@@ -178,9 +221,22 @@ fn decide(
     let scalar = CountedLoop::of(expander, id, Shape::Branching, MAX_LOOP_SIZE)?;
     let plan = legality::plan_loop(expander, scalar)?;
     let dependences = Dependences::analyze(expander, aliases, &plan)?;
-    let max_trip_count = max_available_iterations(expander.func, expander.flow, &plan.scalar);
+    let mut limits = Limits {
+        vf: dependences.max_safe_vf,
+        trip_count: max_available_iterations(expander.func, expander.flow, &plan.scalar),
+        test_count: 1 + (dependences.check_count() + plan.early_exits.len()) as u64,
+    };
+    if let Some(main) = main_factors {
+        limits.vf = limits.vf.min((main.group_size() / EPILOGUE_DIVISOR).into());
+        limits.trip_count = limits.trip_count.min((main.group_size() - 1).into());
+    }
     let narrowings = Narrowing::candidates(expander.func, expander.cx, &plan);
-    let (narrowing, factors) =
-        cost_model.choose(expander.func, &plan, narrowings, &dependences, max_trip_count)?;
-    Some(Decision { plan, dependences, narrowing, factors })
+    let (narrowing, factors) = cost_model.choose(expander.func, &plan, narrowings, limits)?;
+    let constant_count = expander.exprs().as_unsigned(plan.scalar.backedge_taken_count);
+    let group_size = u64::from(factors.group_size());
+    let leaves_none = constant_count.is_some_and(|count| count % group_size == group_size - 1);
+    let wants_vector_epilogue = factors.group_size() >= MIN_GROUP_FOR_EPILOGUE
+        && plan.early_exits.is_empty()
+        && !leaves_none;
+    Some(Decision { plan, dependences, narrowing, factors, wants_vector_epilogue })
 }

@@ -123,6 +123,18 @@ fn an_interleave_group_shares_its_accesses() {
     ");
 }
 
+#[test]
+fn a_wide_vector_loop_gets_a_narrower_epilogue() {
+    let body = "%at = getelementptr i8, ptr %own, i64 %i
+                %old = load i8, ptr %at
+                %new = xor i8 %old, 32
+                store i8 %new, ptr %at";
+    let text = Vectorize.fires(&counted(body).replace("%m, 15", "%m, 31"));
+    let stores = text.lines().filter_map(|line| line.trim().strip_prefix("store "));
+    let types: Vec<&str> = stores.filter_map(|rest| rest.split(" %").next()).collect();
+    assert_eq!(types, ["<16 x i8>", "<4 x i8>", "i8"]);
+}
+
 /// Does the operations to the two members of a group, in place.
 fn on_each_member(first: &str, second: &str) -> String {
     let body = format!(
