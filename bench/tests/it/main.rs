@@ -2,3 +2,4 @@
 
 mod debug_information;
 mod exit_counts;
+mod second_run;
