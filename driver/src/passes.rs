@@ -186,7 +186,7 @@ pub static PASSES: &[Pass] = &[
     },
     Pass {
         name: "inline-small",
-        summary: "inline with a third of the growth that `inline` allows",
+        summary: "inline with less growth than `inline` allows",
         run: Run::BottomUp(|visit, callees, w| {
             gepard_inline::inline_small_calls(
                 &mut visit.func,

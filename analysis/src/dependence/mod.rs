@@ -20,9 +20,9 @@
 //! [`StridedAccess::footprint`] give the expressions of run-time checks. The vectorizer uses those.
 //!
 //! Needs: scalar evolution and alias analysis. It takes for granted that a nest does not carry an
-//! address all the way round the address space, and that no loop runs 2⁵⁶ times. Cost: constant for a pair, since the depth is
-//! capped. Gives up on: addresses that are not affine, bases that vary in the nest, irreducible
-//! loops, and symbolic strides in loops whose counts vary.
+//! address all the way round the address space, and that no loop runs 2⁵⁶ times. Cost: constant for
+//! a pair, since the depth is capped. Gives up on: addresses that are not affine, bases that vary
+//! in the nest, irreducible loops, and symbolic strides in loops whose counts vary.
 
 mod constraints;
 mod strided;
@@ -117,7 +117,8 @@ impl Dependence {
     }
 
     /// Whether they may overlap in different iterations of this loop, within one iteration of the
-    /// loops around it. A loop that carries no dependence of any pair can run in parallel.
+    /// loops around it. A loop that carries no dependence of any pair can run in parallel, given
+    /// the [conditions](Self::conditions) of all.
     pub fn is_carried_by(&self, id: Loop) -> bool {
         let carrier = |vector: &DirectionVector| {
             let level = vector.iter().position(|&direction| direction != Direction::Same)?;

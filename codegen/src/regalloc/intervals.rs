@@ -75,8 +75,8 @@ pub(super) enum ValueKind {
     Local,
     /// It crosses a block boundary or a call, and takes part in the global assignment.
     Global,
-    /// It would be global, but liveness analysis ran out of fuel. It is stored at its definition,
-    /// has a slot to itself, and is reloaded in each block that uses it.
+    /// It would be global, but it is sparse or liveness analysis ran out of fuel. It is stored at
+    /// its definition, has a slot to itself, and is reloaded in each block that uses it.
     SpilledEverywhere,
     /// It is computed again instead of being reloaded, so it is never stored.
     Remat,

@@ -155,8 +155,8 @@ pub fn inline_calls(
     inline_queued_calls(func, callees, progress, analyses, scratch, policy)
 }
 
-/// Does what [`inline_calls`] does, but allows each call a third of the growth. That leaves less
-/// code to compile.
+/// Like a first turn of [`inline_calls`], but allows each call less growth. That leaves less code to
+/// compile.
 pub fn inline_small_calls(
     func: &mut Function,
     callees: Callees<'_>,

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | invariant | `k[0]` | one load before the loop |
 //! | consecutive | `a[i]`, `a[n - i]` | one wide access, reversed if need be |
-//! | interleaved | `a[2 * i]` and `a[2 * i + 1]` | wide accesses for the *group*, and shuffles |
+//! | interleaved | `a[2 * i]` and `a[2 * i + 1]` | wide accesses for the *group*, mostly shuffled |
 //! | strided | `a[100 * i]` | a scalar access for each lane |
 //!
 //! An access in a conditional block also needs a [`Guard`], since it must not fault, or write, for
