@@ -312,7 +312,7 @@ impl<'a> Kernel<'a> {
             7 => format!("({cast}{right} > 0 ? {cast}{left} / {cast}{right} : 0)"),
             _ => {
                 let operator = self.random.pick(&["+", "+", "-", "*", "*", "&", "|", "^"]);
-                format!("({unsigned}{left} {operator} {right})")
+                format!("({unsigned}{left} {operator} {unsigned}{right})")
             }
         }
     }
