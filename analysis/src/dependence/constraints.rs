@@ -5,6 +5,7 @@
 //! complete, so a system that passes may still have no solution.
 
 use cranelift_entity::{PrimaryMap, entity_impl};
+use num_integer::{div_ceil, div_floor, gcd};
 use smallvec::SmallVec;
 
 /// How often all constraints are propagated. What narrows more slowly than that seldom ends in a
@@ -47,7 +48,7 @@ impl Bounds {
     /// The integers whose product with `factor`, which is not 0, is within these bounds.
     fn divided_by(self, factor: i128) -> Self {
         let Self { low, high } = if factor < 0 { self.times(-1) } else { self };
-        Self { low: -(-low).div_euclid(factor.abs()), high: high.div_euclid(factor.abs()) }
+        Self { low: div_ceil(low, factor.abs()), high: div_floor(high, factor.abs()) }
     }
 }
 
@@ -141,11 +142,4 @@ impl Constraint {
         };
         !solutions.is_empty()
     }
-}
-
-pub fn gcd(mut a: i128, mut b: i128) -> i128 {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a.abs()
 }

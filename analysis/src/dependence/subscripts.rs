@@ -13,9 +13,10 @@
 
 use cranelift_entity::EntityRef;
 use gepard_ir::Value;
+use num_integer::gcd;
 use smallvec::{SmallVec, smallvec};
 
-use super::constraints::{Bounds, Constraint, System, Variable, gcd};
+use super::constraints::{Bounds, Constraint, System, Variable};
 use crate::scev::{Evolution, Expr, ExprKind};
 use crate::{Location, Loop, Sign};
 
@@ -212,8 +213,8 @@ impl Dimension {
 
     /// The least number of bytes by which it can differ from 0.
     fn step(&self, scev: &mut Evolution<'_>) -> Expr {
-        let coefficients = self.terms.iter().map(|&(coefficient, _)| coefficient.into());
-        scev.scale(self.unit, coefficients.fold(i128::from(self.constant).abs(), gcd) as i64)
+        let coefficients = self.terms.iter().map(|&(coefficient, _)| coefficient);
+        scev.scale(self.unit, coefficients.fold(self.constant.abs(), gcd))
     }
 
     /// The least and the greatest number of bytes that it can be.

@@ -265,7 +265,8 @@ fn sink_increments(func: &mut Function, flow: Flow<'_>, id: Loop) {
 }
 
 /// Widening may leave `trunc(phi) + c` shortly before the `increment`, `phi + c`. This makes it a
-/// truncation of that, which is free.
+/// truncation of that, which is free. Widening does not do so itself, because the passes after it
+/// count the loop by the narrow sum's flags.
 fn absorb_narrow_increment(func: &mut Function, phi: Value, increment: Value) {
     if func.op(increment) != Op::Binary(BinOp::Add) {
         return;

@@ -249,7 +249,7 @@ fn float_classes(mut mask: u64) -> String {
     /// A word for several classes comes before those for each of them.
     #[rustfmt::skip]
     const CLASSES: [(&str, u64); 16] = [
-        ("all", 0x3ff),
+        ("all", crate::ALL_FLOAT_CLASSES as u64),
         ("nan", 0x003), ("snan", 0x001), ("qnan", 0x002),
         ("inf", 0x204), ("ninf", 0x004), ("pinf", 0x200),
         ("zero", 0x060), ("nzero", 0x020), ("pzero", 0x040),

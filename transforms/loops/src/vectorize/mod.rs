@@ -208,13 +208,16 @@ fn decide(
         return None;
     }
     let main_factors = match round {
-        Round::First => None,
+        Round::First => {
+            let hints = LoopHints::of(expander.func, expander.cx, expander.flow, id);
+            if hints.contains(LoopHints::NO_VECTORIZE) {
+                return None;
+            }
+            None
+        }
+        // The first round has marked these as vectorized.
         Round::Epilogues(remainders) => Some(*remainders.get(&expander.flow.loops.header(id))?),
     };
-    let hints = LoopHints::of(expander.func, expander.cx, expander.flow, id);
-    if main_factors.is_none() && hints.contains(LoopHints::NO_VECTORIZE) {
-        return None;
-    }
     if !legality::has_only_widenable_effects(expander, id) {
         return None;
     }
